@@ -1,0 +1,9 @@
+"""Settings for the tests and doctests: float64 on request, and no implicit promotion."""
+
+import jax
+
+jax.config.update("jax_enable_x64", True)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+# The suite's time is nearly all compilation of programs that run once.
+jax.config.update("jax_disable_most_optimizations", True)

@@ -1,0 +1,64 @@
+"""Turning what users pass into arrays of the right dtype."""
+
+from typing import Any, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from jaxminimax.games.status import is_concrete
+
+Tree = TypeVar("Tree")
+
+
+def as_array(value: Any) -> Array:
+    """An array that stays concrete if `value` is, even inside `jit`, so that it can be checked."""
+    if isinstance(value, jax.Array):
+        return value
+    if not is_concrete(value):
+        return jnp.asarray(value)
+    with jax.ensure_compile_time_eval():
+        return jax.device_put(np.asarray(value))
+
+
+def float_dtype(dtype: Any) -> np.dtype:
+    """The dtype to compute in: float32 at least, and the default float for integers."""
+    if jnp.issubdtype(dtype, jnp.complexfloating):
+        raise TypeError("complex values are not supported: stack the real and imaginary parts")
+    if not jnp.issubdtype(dtype, jnp.floating):
+        return jnp.result_type(float)
+    return np.dtype(np.float32) if np.dtype(dtype).itemsize < 4 else jnp.result_type(dtype)
+
+
+def as_float(value: Any) -> Array:
+    """`as_array`, in the dtype to compute in."""
+    if isinstance(value, (int, float)):
+        value = float(value)
+    array = as_array(value)
+    dtype = float_dtype(array.dtype)
+    if array.dtype == dtype and not array.weak_type:
+        return array
+    with jax.ensure_compile_time_eval():
+        return array.astype(dtype)
+
+
+def cast(tree: Tree, dtype: Any) -> Tree:
+    """The pytree with every floating-point array in `dtype`."""
+    return jax.tree.map(lambda a: a.astype(dtype) if eqx.is_inexact_array(a) else a, tree)
+
+
+def widest(tree: Tree) -> Tree:
+    """The pytree with every floating-point array in the widest dtype among them."""
+    dtypes = [a.dtype for a in jax.tree.leaves(tree) if eqx.is_inexact_array(a)]
+    return cast(tree, max(dtypes, key=lambda dtype: dtype.itemsize)) if dtypes else tree
+
+
+def check_count(name: str, value: Any, least: int) -> int:
+    """`value` as a Python integer of at least `least`, or an error that names it."""
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)):
+        raise TypeError(f"{name} must be an integer known before tracing, got {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, got {value}")
+    return int(value)

@@ -1,0 +1,71 @@
+"""Bad values: an error where the value is known, and NaN with a status under tracing."""
+
+import enum
+from typing import Any, Self, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Int
+
+Tree = TypeVar("Tree")
+
+
+class Status(enum.IntEnum):
+    """Why a strategy, state or result holds NaN. `Status(int(result.status)).message` says it.
+
+    The numbers are stored in saved states, so a member keeps its number for good.
+    """
+
+    message: str
+
+    def __new__(cls, code: int, message: str = "") -> Self:
+        member = int.__new__(cls, code)
+        member._value_, member.message = code, message
+        return member
+
+    OK = 0, "nothing is wrong"
+    PAST_HORIZON = 1, "a round was played past the game's horizon"
+    NON_FINITE_OUTCOME = (
+        2,
+        "an outcome is infinite, too large for its dtype, or NaN where the game has no gap. With "
+        "a fixed horizon, gaps must be known in advance: declare them, or use horizon=None",
+    )
+    BAD_BOUND = 3, "bound must be finite and not negative"
+
+    BAD_LAM = 10, "lam must be finite and not negative"
+    BAD_PENALTY = 11, "penalty must be finite, symmetric and positive semidefinite"
+    BAD_DOMAIN = 12, "each v_t of the domain must be finite, with a last entry that is not zero"
+
+
+def first_fault(*checks: tuple[ArrayLike, Status] | Array) -> Int[Array, ""]:
+    """The first status that is not OK. A check is a status, or `(condition, status if not)`."""
+    status = jnp.zeros((), jnp.int32)
+    for check in reversed(checks):
+        if isinstance(check, tuple):
+            status = jnp.where(jnp.all(check[0]), status, jnp.int32(check[1]))
+        else:
+            status = jnp.where(check == 0, status, check)
+    return status
+
+
+def is_concrete(tree: Any) -> bool:
+    """Whether every value in the pytree is known now, rather than traced."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+
+
+def raise_if_known(status: Array) -> None:
+    """Raises `ValueError` with the status's message, unless it is OK or traced."""
+    if is_concrete(status) and (code := int(status)):
+        raise ValueError(Status(code).message)
+
+
+def poison(tree: Tree, status: Array) -> Tree:
+    """Makes every float NaN unless the status is OK. As a product, it reaches gradients too."""
+
+    def scaled(leaf: Any) -> Any:
+        if not eqx.is_inexact_array(leaf):
+            return leaf
+        return leaf * jnp.where(status == 0, 1, jnp.nan).astype(leaf.dtype)
+
+    return jax.tree.map(scaled, tree)

@@ -1,0 +1,132 @@
+"""The functions that every game is used through."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from jaxminimax.games.arrays import as_array, as_float, cast, widest
+from jaxminimax.games.contract import Game, Strategy, check_fits, in_dtype_of, with_rounds
+from jaxminimax.games.records import Result, State
+from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
+
+
+def solve(game: Game) -> Strategy:
+    """Turns a game into its strategy, by a backward sweep that sees no outcome.
+
+    Raises:
+        ValueError: If a number in the game is bad. Under tracing the strategy is NaN instead,
+            and `strategy.status` names the cause.
+    """
+    _expect(game, Game, "solve takes a game, such as Tracking(horizon, lam)")
+    strategy = _solve(game)
+    raise_if_known(strategy.status)
+    return strategy
+
+
+def play(strategy: Strategy, y: ArrayLike, x: Any = None, *, state: State | None = None) -> Result:
+    """Predicts each outcome from those before it, and scores the game.
+
+    Args:
+        strategy: From `solve`.
+        y: One series, `(T,)` or `(T, d)`. Use `jax.vmap` for a batch. Results take its dtype.
+        x: For a game with no horizon, what is revealed before each round, one row a round.
+        state: Where to go on from, such as an earlier `result.state`. With it, `y` may stop
+            short of the horizon. The scores then cover the earlier rounds too.
+
+    Raises:
+        ValueError: On a bad shape or outcome. Under tracing a bad outcome makes the scores NaN
+            instead, and `result.status` names the cause.
+    """
+    _expect(strategy, Strategy, "play takes a strategy: call solve(game) first")
+    result = _play(strategy, as_array(y), _revealed(x), state)
+    raise_if_known(result.status)
+    return result
+
+
+def hindsight(game: Game, y: ArrayLike, x: Any = None) -> Array:
+    """The best comparator's predictions, chosen with all of `y` in view."""
+    _expect(game, Game, "hindsight takes a game, such as strategy.game")
+    path, status = _hindsight(game, as_array(y), _revealed(x))
+    raise_if_known(status)
+    return path
+
+
+def regret(game: Game, predictions: ArrayLike, y: ArrayLike, x: Any = None) -> Float[Array, ""]:
+    """The loss of anybody's predictions, less the best comparator's, over the scored rounds."""
+    _expect(game, Game, "regret takes a game, such as strategy.game")
+    value, status = _regret(game, as_float(predictions), as_array(y), _revealed(x))
+    raise_if_known(status)
+    return value
+
+
+def is_exact(strategy: Strategy) -> Bool[Array, ""]:
+    """Whether a test shows that no strategy guarantees less than `strategy.value`.
+
+    False means "not shown": the value is then a guarantee, which the game's true value may be
+    below.
+    """
+    _expect(strategy, Strategy, "is_exact takes a strategy: call solve(game) first")
+    return _is_exact(strategy)
+
+
+def _expect(value: Any, kind: type, advice: str) -> None:
+    if not isinstance(value, kind):
+        raise TypeError(f"{advice}; got {type(value).__name__}")
+
+
+def _revealed(x: Any) -> Array | None:
+    return None if x is None else as_float(x)
+
+
+def _check_rows(x: Array | None, y: Array) -> None:
+    if x is not None and x.shape[:1] != y.shape[:1]:
+        raise ValueError(f"x must have one row for each of y's {len(y)}, got shape {x.shape}")
+
+
+@jax.jit
+def _solve(game: Game) -> Strategy:
+    game = widest(game)
+    status = game.check()
+    return poison(game, status).sweep(status)
+
+
+@jax.jit
+def _play(strategy: Strategy, y: Array, x: Array | None, state: State | None) -> Result:
+    whole = state is None
+    y, status = strategy.game.encode_rounds(y, whole)
+    _check_rows(x, y)
+    state = strategy.init(y[0]) if state is None else state
+    strategy, y, x = in_dtype_of(state, strategy, y, x)
+    if not whole:
+        check_fits(strategy, state, y[0], None if x is None else x[0])
+    state, predictions, terms = strategy.rollout(state, y, x, whole)
+    state = state._replace(status=first_fault(strategy.status, status, state.status))
+    return with_rounds(strategy.result(state), predictions, terms)
+
+
+@jax.jit
+def _hindsight(game: Game, y: Array, x: Array | None) -> tuple[Array, Array]:
+    y, status = game.encode_rounds(y)
+    _check_rows(x, y)
+    status = first_fault(widest(game).check(), status)
+    game, x = cast((game, x), y.dtype)
+    path = poison(game, status).best_predictions(y, x)
+    return path, first_fault(status, (jnp.isfinite(path), Status.NON_FINITE_OUTCOME))
+
+
+@jax.jit
+def _regret(game: Game, predictions: Array, y: Array, x: Array | None) -> tuple[Array, Array]:
+    strategy = _solve(game)
+    ours = _play(strategy, y, x, None)
+    y, _ = game.encode_rounds(y)
+    if predictions.shape != y.shape:
+        raise ValueError(f"predictions must have shape {y.shape}, got {predictions.shape}")
+    strategy, predictions, x = cast((strategy, predictions, x), y.dtype)
+    return strategy.total_loss(predictions, y, x) - ours.comparator_loss, ours.status
+
+
+@jax.jit
+def _is_exact(strategy: Strategy) -> Array:
+    return strategy.exact() & (strategy.status == 0)

@@ -1,0 +1,18 @@
+"""Recurrences on plain arrays, and the engines that run them. Nothing here knows a game."""
+
+from jaxminimax.scans.algebra import along, dot, outer, safe_sqrt, squared_norm
+from jaxminimax.scans.linear import linear_scan
+from jaxminimax.scans.loops import scan, sweep
+from jaxminimax.scans.total import Total
+
+__all__ = [
+    "Total",
+    "along",
+    "dot",
+    "linear_scan",
+    "outer",
+    "safe_sqrt",
+    "scan",
+    "squared_norm",
+    "sweep",
+]

@@ -1,0 +1,37 @@
+"""The few array operations that step functions are written in."""
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+# Up to this length a contraction is spelled out, so that it fuses with its neighbours.
+_SHORT = 4
+
+
+def dot(a: Array, b: Array) -> Array:
+    """Contracts the last axis of `a` with the first of `b`, never in TF32."""
+    if 0 < b.shape[0] <= _SHORT:
+        terms = [outer(a[..., i], b[i]) for i in range(b.shape[0])]
+        return sum(terms[1:], terms[0])
+    return jnp.tensordot(a, b, axes=1, precision=lax.Precision.HIGHEST)
+
+
+def outer(a: Array, b: Array) -> Array:
+    """Every product of an entry of `a` and one of `b`, with shape `a.shape + b.shape`."""
+    return a.reshape(a.shape + (1,) * b.ndim) * b.reshape((1,) * a.ndim + b.shape)
+
+
+def along(leading: Array, like: Array) -> Array:
+    """Appends axes to `leading` so that it broadcasts against the first axes of `like`."""
+    return leading.reshape(leading.shape + (1,) * (like.ndim - leading.ndim))
+
+
+def squared_norm(a: Array) -> Array:
+    """The sum of squares of all entries."""
+    return jnp.sum(a * a)
+
+
+def safe_sqrt(a: Array) -> Array:
+    """The square root of `max(a, 0)`, with slope zero where that is zero."""
+    flat = a <= 0
+    return jnp.where(flat, 0, jnp.sqrt(jnp.where(flat, 1, a)))
