@@ -36,6 +36,23 @@ class Status(enum.IntEnum):
     BAD_LAM = 10, "lam must be finite and not negative"
     BAD_PENALTY = 11, "penalty must be finite, symmetric and positive semidefinite"
     BAD_DOMAIN = 12, "each v_t of the domain must be finite, with a last entry that is not zero"
+    BAD_MODEL = 13, "a state-space model must be finite, with positive semidefinite noise"
+    BAD_TIMES = 14, "times must be finite and increasing, and elapsed times positive"
+    ILL_CONDITIONED = (
+        15,
+        "I + lam K is too ill-conditioned for this dtype: use float64, a smaller lam, or a Smooth "
+        "or StateSpace penalty with a Bounded domain",
+    )
+
+    BAD_WEIGHT = 20, "weight must be finite, symmetric and positive definite"
+    BAD_ELLIPSOID = 21, "the ellipsoid's centre must be finite, and its axes finite and invertible"
+    BAD_LABEL = 22, "a class label is out of range: labels run from 0 to dim - 1"
+
+    BAD_DESIGN = 30, "the design, or a row of features, holds NaN or an infinity"
+    BAD_RIDGE = 31, "ridge must be finite and not negative"
+    BAD_ROW_WEIGHTS = 32, "row weights must be finite and not negative"
+    BAD_OFFSET = 33, "offset must be finite"
+    BAD_BUDGET = 34, "budget must be finite, symmetric and positive definite"
 
 
 def first_fault(*checks: tuple[ArrayLike, Status] | Array) -> Int[Array, ""]:
