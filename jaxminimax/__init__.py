@@ -5,6 +5,8 @@ from jaxminimax.games.records import Certificate, Result, State
 from jaxminimax.games.single_shot import single_shot
 from jaxminimax.games.status import Status
 from jaxminimax.games.verbs import hindsight, is_exact, play, regret, solve
+from jaxminimax.storage import load, save
+from jaxminimax.streams import Streams
 
 __all__ = [
     "Certificate",
@@ -14,10 +16,13 @@ __all__ = [
     "State",
     "Status",
     "Strategy",
+    "Streams",
     "hindsight",
     "is_exact",
+    "load",
     "play",
     "regret",
+    "save",
     "single_shot",
     "solve",
 ]

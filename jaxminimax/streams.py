@@ -1,0 +1,227 @@
+"""Many streams that advance together, each of which may join, skip a tick or start again."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jaxminimax.games.arrays import as_array, as_float, check_count
+from jaxminimax.games.contract import Strategy
+from jaxminimax.games.records import Result, State
+from jaxminimax.storage.registry import register
+
+
+def choose(flag: Array | None, if_true: Any, otherwise: Any) -> Any:
+    """One of two pytrees, by a scalar flag. None is false, and costs nothing."""
+    if flag is None:
+        return otherwise
+    return jax.tree.map(lambda a, b: jnp.where(flag, a, b), if_true, otherwise)
+
+
+def advance(strategy: Strategy, state: State, y: Array, x: Any, skip: Array | None) -> State:
+    """`strategy.update`, unless the round is skipped. Then `y` and `x` may hold anything."""
+    # What is thrown away must still be finite, or it would reach the gradients as 0 * NaN.
+    y, x = choose(skip, (jnp.zeros_like(y), jax.tree.map(jnp.ones_like, x)), (y, x))
+    return choose(skip, state, strategy.update(state, y, x))
+
+
+def as_flags(name: str, flags: ArrayLike | None, length: int) -> Bool[Array, " n"] | None:
+    """`flags` as `length` booleans, or an error that names them."""
+    if flags is None:
+        return None
+    flags = as_array(flags)
+    if flags.dtype != bool or flags.shape != (length,):
+        raise ValueError(
+            f"{name} must be booleans of shape ({length},), got {flags.dtype} of shape "
+            f"{flags.shape}"
+        )
+    return flags
+
+
+@register
+class Streams(eqx.Module):
+    """A fleet of independent streams. Every method gives a new fleet, and changes nothing.
+
+    Arrays have one row for each stream. A bad outcome spoils only its own stream: its `status`
+    names the cause, and its predictions are NaN until it is reset.
+
+    Attributes:
+        strategy: One that all the streams share, or one for each from `jax.vmap(solve)`.
+        state: The streams' states, stacked.
+        shape: The shape of one stream's outcome.
+
+    Example:
+        >>> import jaxminimax as jm
+        >>> streams = Streams.start(jm.solve(jm.Tracking(None, 10.0)), np.zeros(2))
+        >>> streams = streams.update([3.0, 5.0]).join(1)
+        >>> streams = streams.update([3.0, 0.0, 7.0], skip=[False, True, False])
+        >>> streams.predict().tolist()
+        [3.0, 5.0, 7.0]
+    """
+
+    strategy: Strategy
+    state: State
+    shape: tuple[int, ...] = eqx.field(static=True)
+
+    @classmethod
+    def start(cls, strategy: Strategy, y: ArrayLike) -> "Streams":
+        """New streams, one for each row of `y`, which gives only a shape and a dtype."""
+        if not isinstance(strategy, Strategy):
+            raise TypeError(f"Streams.start takes a solved game, got {type(strategy).__name__}")
+        y = as_array(y)
+        if y.ndim == 0:
+            raise ValueError("y must have one row for each stream, such as zeros(count)")
+        if strategy.status.shape not in ((), y.shape[:1]):
+            raise ValueError(
+                f"y has {len(y)} rows, but the strategies have batch shape {strategy.status.shape}"
+            )
+        return _start(strategy, y)
+
+    def __len__(self) -> int:
+        return len(self.state.t)
+
+    @property
+    def status(self) -> Int[Array, " n"]:
+        """Each stream's `Status`."""
+        return self.state.status
+
+    def predict(self, x: ArrayLike | None = None) -> Float[Array, "n ..."]:
+        """Each stream's next prediction. `x` has a row for each: elapsed time, or features."""
+        return _predict(self, _optional(x))
+
+    def update(
+        self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
+    ) -> "Streams":
+        """The streams after one tick.
+
+        Args:
+            y: Each stream's outcome. NaN is a gap: the stream's time passes, and it sees nothing.
+            x: What was revealed to each stream before the tick.
+            skip: True for the streams that sit this tick out. Their time stands still, and their
+                rows of `y` and `x` are ignored.
+        """
+        return self._holding(_update(self, _batch(y), _optional(x), self._flags("skip", skip)))
+
+    def step(
+        self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
+    ) -> tuple[Float[Array, "n ..."], "Streams"]:
+        """`predict`, then `update`, in one call."""
+        predictions, state = _step(self, _batch(y), _optional(x), self._flags("skip", skip))
+        return predictions, self._holding(state)
+
+    def reset(self, which: ArrayLike) -> "Streams":
+        """Starts again the streams where `which` is true. Shapes stay, so nothing recompiles."""
+        return self._holding(_reset(self, self._flags("which", which)))
+
+    def join(self, newcomers: "int | Streams") -> "Streams":
+        """Appends a number of new streams with the shared strategy, or another fleet."""
+        if isinstance(newcomers, Streams):
+            ours, theirs = _with_own_strategies(self), _with_own_strategies(newcomers)
+            if _outline(ours) != _outline(theirs):
+                raise ValueError("only fleets of the same kind of game, outcome and dtype can join")
+            return _concatenate(ours, theirs)
+        if self.strategy.status.ndim:
+            raise ValueError(
+                "each of these streams has its own strategy, so newcomers must bring theirs: "
+                "join(Streams.start(strategy, y))"
+            )
+        new = _start(self.strategy, self._zeros(check_count("newcomers", newcomers, 0)))
+        return self._holding(_concatenate(self.state, new.state))
+
+    def select(self, which: ArrayLike) -> "Streams":
+        """Only some of the streams, chosen on the host by indices or by a mask."""
+        rows = np.arange(len(self))[np.atleast_1d(which)]
+        strategy = _take(self.strategy, rows) if self.strategy.status.ndim else self.strategy
+        return Streams(strategy, _take(self.state, rows), self.shape)
+
+    def result(self) -> Result:
+        """Each stream's loss, regret and certificate so far."""
+        return _result(self)
+
+    def _flags(self, name: str, flags: ArrayLike | None) -> Array | None:
+        return None if flags is None else as_flags(name, flags, len(self))
+
+    def _holding(self, state: State) -> "Streams":
+        return Streams(self.strategy, state, self.shape)
+
+    def _zeros(self, count: int) -> Array:
+        return jnp.zeros((count, *self.shape), self.state.ledger.loss.value.dtype)
+
+
+def _batch(y: Any) -> Any:
+    # `jit` takes a NumPy array faster than `device_put` does.
+    return y if isinstance(y, np.ndarray) else as_array(y)
+
+
+def _optional(x: ArrayLike | None) -> Array | None:
+    return None if x is None else as_float(x)
+
+
+def _each(function: Callable[..., Any], streams: Streams, **rows: Array | None) -> Any:
+    """Maps `function(strategy, state, *rows)` over the streams."""
+    for name, array in rows.items():
+        if array is not None and array.shape[:1] != (len(streams),):
+            raise ValueError(
+                f"{name} must have one row for each of the {len(streams)} streams, got shape "
+                f"{array.shape}"
+            )
+    axes = (0 if streams.strategy.status.ndim else None, 0, *[0] * len(rows))
+    return jax.vmap(function, axes)(streams.strategy, streams.state, *rows.values())
+
+
+@jax.jit
+def _start(strategy: Strategy, y: Array) -> Streams:
+    axes = (0 if strategy.status.ndim else None, 0)
+    outcomes = jax.vmap(lambda strategy, y: strategy.game.encode(y)[0], axes)(strategy, y)
+    return Streams(strategy, jax.vmap(Strategy.init, axes)(strategy, y), outcomes.shape[1:])
+
+
+@jax.jit
+def _predict(streams: Streams, x: Array | None) -> Array:
+    return _each(Strategy.predict, streams, x=x)
+
+
+@jax.jit
+def _update(streams: Streams, y: Array, x: Array | None, skip: Array | None) -> State:
+    return _each(advance, streams, y=y, x=x, skip=skip)
+
+
+@jax.jit
+def _step(streams: Streams, y: Array, x: Array | None, skip: Array | None) -> tuple[Array, State]:
+    return _predict(streams, x), _update(streams, y, x, skip)
+
+
+@jax.jit
+def _reset(streams: Streams, which: Array) -> State:
+    new = _start(streams.strategy, streams._zeros(len(streams)))
+    return jax.vmap(choose)(which, new.state, streams.state)
+
+
+@jax.jit
+def _result(streams: Streams) -> Result:
+    return _each(Strategy.result, streams)
+
+
+@jax.jit
+def _with_own_strategies(streams: Streams) -> Streams:
+    return Streams(_each(lambda strategy, _: strategy, streams), streams.state, streams.shape)
+
+
+@jax.jit
+def _concatenate(first: Any, second: Any) -> Any:
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), first, second)
+
+
+@jax.jit
+def _take(tree: Any, rows: Array) -> Any:
+    return jax.tree.map(functools.partial(jnp.take, indices=rows, axis=0), tree)
+
+
+def _outline(streams: Streams) -> Any:
+    leaves, structure = jax.tree.flatten(streams)
+    return structure, [(leaf.shape[1:], leaf.dtype) for leaf in leaves]
