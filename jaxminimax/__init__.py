@@ -1,7 +1,9 @@
 """Minimax strategies for online prediction with square loss."""
 
+from jaxminimax.games.ball import Ball
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.records import Certificate, Result, State
+from jaxminimax.games.simplex import Simplex
 from jaxminimax.games.single_shot import single_shot
 from jaxminimax.games.status import Status
 from jaxminimax.games.verbs import hindsight, is_exact, play, regret, solve
@@ -9,10 +11,12 @@ from jaxminimax.storage import load, save
 from jaxminimax.streams import Streams
 
 __all__ = [
+    "Ball",
     "Certificate",
     "Game",
     "Learner",
     "Result",
+    "Simplex",
     "State",
     "Status",
     "Strategy",

@@ -46,7 +46,8 @@ class Status(enum.IntEnum):
 
     BAD_WEIGHT = 20, "weight must be finite, symmetric and positive definite"
     BAD_ELLIPSOID = 21, "the ellipsoid's centre must be finite, and its axes finite and invertible"
-    BAD_LABEL = 22, "a class label is out of range: labels run from 0 to dim - 1"
+    BAD_LABEL = 22, "a class label is out of range: labels are whole numbers from 0 to dim - 1"
+    BAD_RADIUS = 23, "radius must be finite and positive"
 
     BAD_DESIGN = 30, "the design, or a row of features, holds NaN or an infinity"
     BAD_RIDGE = 31, "ridge must be finite and not negative"

@@ -1,0 +1,40 @@
+"""What the simplex and ball games share: the coefficients alpha_t, and the mean as comparator."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxminimax.scans import Total, sweep
+
+
+def round_numbers(horizon: int, dtype: Any) -> Float[Array, " T"]:
+    """1, 2, ..., T as floats."""
+    return jnp.arange(1, horizon + 1, dtype=dtype)
+
+
+def alphas(horizon: int, dtype: Any) -> Float[Array, " T"]:
+    """The solution of `alpha_T = 1/T`, `alpha_{t-1} = alpha_t + alpha_t^2`, at index `t - 1`.
+
+    As written, that recursion stalls in float32, where `alpha^2` is lost beside `alpha`. The sweep
+    runs on `v_t = 1/alpha_t - t` instead, which is a sum of positive terms.
+    """
+
+    def step(v: Total, t: Array) -> tuple[Total, Array]:
+        return v.plus(1 / (t + 1 + v.value)), 1 / (t + v.value)
+
+    last = Total.of(jnp.zeros((), dtype))
+    return sweep(step, last, round_numbers(horizon, dtype), reverse=True)[1]
+
+
+def surprise(t: Array, total: Array, y: Array) -> Array:
+    """The vector whose squared norm round `t` adds to the loss of the best constant.
+
+    `total` sums the outcomes before `y`. This is Welford's update, which cancels nothing.
+    """
+    return jnp.sqrt((t - 1) / t) * (y - total / jnp.maximum(t - 1, 1))
+
+
+def mean_path(y: Float[Array, "T d"]) -> Float[Array, "T d"]:
+    """The best constant prediction under any weight, repeated for each round."""
+    return jnp.broadcast_to(jnp.mean(y, axis=0, keepdims=True), y.shape)

@@ -1,0 +1,270 @@
+"""Predicting a point of a ball or an ellipsoid, under a weighted square loss."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jaxminimax.games.alpha import alphas, mean_path, round_numbers, surprise
+from jaxminimax.games.arrays import as_float, check_count
+from jaxminimax.games.contract import Game, Law
+from jaxminimax.games.linear import LinearStrategy
+from jaxminimax.games.matrices import (
+    as_square,
+    gram_spectrum,
+    inverse_root,
+    is_invertible,
+    is_positive_definite,
+    spectral_product,
+    times,
+)
+from jaxminimax.games.records import Entry, State
+from jaxminimax.games.single_shot import into_ball, sphere_law, within_ball
+from jaxminimax.games.status import Status, first_fault
+from jaxminimax.scans import Total, squared_norm, sweep
+
+
+class Ball(Game):
+    """Predict a point of a ball or an ellipsoid, against the best fixed point in hindsight.
+
+    A round costs `(a - y)' inv(weight) (a - y)`. Outcomes are `centre + radius * axes @ u` with
+    `|u| <= 1`, which is the unit ball by default. The strategy is minimax for every weight.
+    A round takes O(dim) time, or O(dim^2) with a weight or axes.
+
+    Args:
+        horizon: The number of rounds, T.
+        dim: The length of an outcome.
+        weight: A positive definite `(dim, dim)` matrix, or its diagonal. The identity by default.
+        radius: A positive scalar.
+        centre: A point of shape `(dim,)`, or a scalar for all coordinates.
+        axes: An invertible `(dim, dim)` matrix, or its diagonal. The identity by default.
+
+    Example:
+        >>> import jaxminimax as jm
+        >>> strategy = jm.solve(jm.Ball(horizon=2, dim=2))
+        >>> result = jm.play(strategy, [[1.0, 0.0], [0.0, -1.0]])
+        >>> result.predictions.tolist()
+        [[0.0, 0.0], [0.5, 0.0]]
+        >>> round(result.regret.item(), 6), strategy.value.item()
+        (1.25, 1.25)
+    """
+
+    horizon: int = eqx.field(static=True)  # pyright: ignore[reportIncompatibleVariableOverride]
+    dim: int = eqx.field(static=True)
+    weight: Float[Array, "d d"] | None
+    radius: Float[Array, ""]
+    centre: Float[Array, "..."]
+    axes: Float[Array, "d d"] | None
+
+    def __init__(
+        self,
+        horizon: int,
+        dim: int,
+        weight: ArrayLike | None = None,
+        *,
+        radius: ArrayLike = 1.0,
+        centre: ArrayLike = 0.0,
+        axes: ArrayLike | None = None,
+    ) -> None:
+        self.horizon = check_count("horizon", horizon, 1)
+        self.dim = check_count("dim", dim, 1)
+        self.weight = None if weight is None else as_square("weight", weight, self.dim)
+        self.axes = None if axes is None else as_square("axes", axes, self.dim)
+        self.radius, self.centre = as_float(radius), as_float(centre)
+        if self.radius.ndim:
+            raise ValueError(f"radius must be a scalar, got shape {self.radius.shape}; see axes")
+        if self.centre.shape not in ((), (dim,)):
+            raise ValueError(f"centre must have shape ({dim},), got {self.centre.shape}")
+
+    @property
+    def outcome_shape(self) -> tuple[int]:
+        return (self.dim,)
+
+    def check(self) -> Int[Array, ""]:
+        return first_fault(
+            (self.weight is None or is_positive_definite(self.weight), Status.BAD_WEIGHT),
+            ((self.radius > 0) & jnp.isfinite(self.radius), Status.BAD_RADIUS),
+            (jnp.isfinite(self.centre), Status.BAD_ELLIPSOID),
+            (self.axes is None or is_invertible(self.axes), Status.BAD_ELLIPSOID),
+        )
+
+    def sweep(self, status: Int[Array, ""]) -> "BallStrategy":
+        frame = _frame(self)
+        alpha = alphas(self.horizon, frame.top.dtype)
+
+        # With M = inv(W) scaled to a top eigenvalue of 1, lambda_max(A_t) is alpha_t, and the
+        # published step is inv(A_{t-1}) = inv(A_t) - inv(M + alpha_t I). For each eigenvalue m,
+        # future_t = m / A_t - t turns that difference into a sum of positive terms.
+        def step(future: Total, alpha: Array) -> tuple[Total, tuple[Array, Array]]:
+            term = alpha / (frame.spectrum + alpha)
+            slope = -term / (frame.spectrum + alpha)
+            return future.plus(jnp.stack([term, slope])), (future.value[0], future.value[1])
+
+        last = Total.of(jnp.zeros_like(frame.spectrum, shape=(2, len(frame.spectrum))))
+        futures = sweep(step, last, alpha, reverse=True)[1]
+        rounds = _Row(round_numbers(self.horizon, alpha.dtype), alpha, *futures)
+        return BallStrategy(self, frame.top * jnp.sum(alpha), status, rounds, frame)
+
+    def best_predictions(self, y: Array, x: Any) -> Array:
+        return mean_path(y)
+
+
+class _Frame(NamedTuple):
+    """Coordinates in which the domain is the unit ball, and the loss is `top * diag(spectrum)`.
+
+    For a round ball with no weight the matrices are None, and the spectrum is a single 1.
+    """
+
+    top: Float[Array, ""]
+    spectrum: Array
+    ties: Array | None = None
+    basis: Array | None = None
+    inward: Array | None = None
+    outward: Array | None = None
+
+
+def _frame(game: Ball) -> _Frame:
+    if game.weight is None and game.axes is None:
+        return _Frame(game.radius**2, jnp.ones_like(game.radius, shape=1))
+    root = None if game.weight is None else inverse_root(game.weight)
+    values, basis, ties = gram_spectrum(root if game.axes is None else times(root, game.axes))
+    inward = basis.T if game.axes is None else jnp.linalg.solve(game.axes.T, basis).T
+    top = jnp.max(values)
+    outward = times(game.axes, basis)
+    return _Frame(top * game.radius**2, values / top, ties / top, basis, inward, outward)
+
+
+class _Row(NamedTuple):
+    t: Array
+    alpha: Array
+    future: Array
+    future_slope: Array
+
+
+def _metric(row: _Row, m: Array) -> Array:
+    return m
+
+
+def _curvature(row: _Row, m: Array) -> Array:
+    """The eigenvalues of A_t."""
+    return m / (row.t + row.future)
+
+
+def _gain(row: _Row, m: Array) -> Array:
+    """The eigenvalues of `inv(M + alpha_t I - A_t) A_t`, written with no difference."""
+    return m / ((m + row.alpha) * (row.t - 1 + row.future) + row.alpha)
+
+
+class BallCoefficients(eqx.Module):
+    """The papers' objects, for `u = inv(axes) (y - centre) / radius`. Matrices take O(T d^2)."""
+
+    strategy: "BallStrategy"
+
+    @property
+    def alpha(self) -> Float[Array, " T"]:
+        """alpha_t, at index `t - 1`."""
+        return self.strategy.rounds.alpha
+
+    @property
+    def lam(self) -> Float[Array, " T"]:
+        """The largest eigenvalue of A_t. The value is their sum."""
+        return self.strategy.frame.top * self.alpha
+
+    @property
+    def A(self) -> Float[Array, "T d d"]:
+        """A_t, the curvature of the value to go in the sum of the outcomes."""
+        return self.strategy.frame.top * self._matrices(_curvature)
+
+    @property
+    def gain(self) -> Float[Array, "T d d"]:
+        """The matrix that turns the sum of the outcomes before round `t` into its move."""
+        return self._matrices(_gain)
+
+    def _matrices(self, function: Callable[[_Row, Array], Array]) -> Array:
+        strategy, basis = self.strategy, self.strategy.frame.basis
+        vectors = jnp.eye(strategy.game.dim, dtype=self.alpha.dtype) if basis is None else basis
+
+        def matrix(row: _Row) -> Array:
+            return jax.vmap(lambda v: times(basis, strategy.apply(function, row, v)))(vectors)
+
+        return jax.vmap(matrix)(strategy.rounds)
+
+
+class BallStrategy(LinearStrategy):
+    """The solution of a `Ball` game. Its memory is the sum of the outcomes, in `frame`."""
+
+    game: Ball
+    value: Float[Array, ""]
+    status: Int[Array, ""]
+    rounds: _Row
+    frame: _Frame
+
+    @property
+    def coefficients(self) -> BallCoefficients:
+        return BallCoefficients(self)
+
+    def exact(self) -> Bool[Array, ""]:
+        return jnp.array(True)
+
+    def apply(self, function: Callable[[_Row, Array], Array], row: _Row, vector: Array) -> Array:
+        """Multiplies by the matrix whose eigenvalues are `function(row, spectrum)`."""
+        spectrum = self.frame.spectrum
+        values, slopes = jax.jvp(
+            lambda m, future: function(row._replace(future=future), m),
+            (spectrum, row.future),
+            (jnp.ones_like(spectrum), row.future_slope),
+        )
+        return spectral_product(values, slopes, self.frame.ties, vector)
+
+    def blank_memory(self, zero: Array) -> Total:
+        return Total.of(zero)
+
+    def blank_input(self, memory: Total) -> Array:
+        return jnp.zeros_like(memory.value)
+
+    def prepare(self, row: _Row, y: Array) -> Array:
+        return self._inward(y - self.game.centre)
+
+    def filter(self, row: _Row, memory: Total, y: Array) -> tuple[Total, Array]:
+        return memory.plus(y), memory.value
+
+    def prediction(self, row: _Row, signals: Array) -> Array:
+        return self._outward(self.apply(_gain, row, signals))
+
+    def audit(self, row: _Row, signals: Array, y: Array) -> Entry:
+        u, move = self.prepare(row, y), self.apply(_gain, row, signals)
+        allowance = self.frame.top * row.alpha
+        slack = allowance * squared_norm(u - move) - self._form(_curvature, row, u - move)
+        return Entry(
+            loss=self._form(_metric, row, u - move),
+            comparator_loss=self._form(_metric, row, surprise(row.t, signals, u)),
+            term=allowance * squared_norm(u) - slack,
+            allowance=allowance,
+            squared_scale=squared_norm(u),
+            in_domain=within_ball(squared_norm(u)),
+            unclipped=within_ball(squared_norm(move)),
+        )
+
+    def row_loss(self, row: _Row, prediction: Array, y: Array) -> Float[Array, ""]:
+        return self._form(_metric, row, self._inward(prediction - y))
+
+    def maximin_law(self, state: State, x: Any) -> Law:
+        row, total = self.preview(state)
+        costliest = (jnp.arange(self.game.dim) == self.game.dim - 1).astype(total.dtype)
+        points, probabilities = sphere_law(self.apply(_gain, row, total), costliest)
+        return Law(jax.vmap(self._outward)(points), probabilities)
+
+    def legal_outcome(self, state: State, u: Array, x: Any) -> Array:
+        return self.game.centre + self.game.radius * times(self.game.axes, into_ball(u))
+
+    def _form(self, function: Callable[[_Row, Array], Array], row: _Row, vector: Array) -> Array:
+        return self.frame.top * jnp.sum(vector * self.apply(function, row, vector))
+
+    def _inward(self, difference: Array) -> Array:
+        return times(self.frame.inward, difference) / self.game.radius
+
+    def _outward(self, u: Array) -> Array:
+        return self.game.centre + self.game.radius * times(self.frame.outward, u)

@@ -1,0 +1,187 @@
+"""Forecasting a class, or a probability vector, under a weighted square (Brier) loss."""
+
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from jaxminimax.games.alpha import alphas, mean_path, round_numbers, surprise
+from jaxminimax.games.arrays import check_count, float_dtype
+from jaxminimax.games.contract import Game, Law
+from jaxminimax.games.enclosing import enclosing_centre, squared_distances
+from jaxminimax.games.linear import LinearStrategy
+from jaxminimax.games.matrices import as_square, inverse_root, is_positive_definite, times
+from jaxminimax.games.records import Entry, State
+from jaxminimax.games.status import Status, first_fault, poison
+from jaxminimax.scans import Total, dot, squared_norm
+
+
+class Simplex(Game):
+    """Predict a point of the probability simplex, against the best fixed point in hindsight.
+
+    A round costs `(a - y)' inv(weight) (a - y)`. An outcome is a probability vector of shape
+    `(dim,)`, or a class label from 0 to `dim - 1`. The strategy is minimax for every weight: it
+    shrinks the outcomes' mean towards the centre of the smallest ball that holds the simplex.
+    A round takes O(dim) time, or O(dim^2) with a weight.
+
+    Args:
+        horizon: The number of rounds, T.
+        dim: The number of classes, at least 2.
+        weight: A positive definite `(dim, dim)` matrix, or its diagonal. The identity by default.
+
+    Example:
+        >>> import jaxminimax as jm
+        >>> strategy = jm.solve(jm.Simplex(horizon=2, dim=2))
+        >>> result = jm.play(strategy, [0, 1])
+        >>> result.predictions.tolist()
+        [[0.5, 0.5], [0.75, 0.25]]
+        >>> result.regret.item(), strategy.value.item()
+        (0.625, 0.625)
+    """
+
+    horizon: int = eqx.field(static=True)  # pyright: ignore[reportIncompatibleVariableOverride]
+    dim: int = eqx.field(static=True)
+    weight: Float[Array, "K K"] | None
+
+    def __init__(self, horizon: int, dim: int, weight: ArrayLike | None = None) -> None:
+        self.horizon = check_count("horizon", horizon, 1)
+        self.dim = check_count("dim", dim, 2)
+        self.weight = None if weight is None else as_square("weight", weight, self.dim)
+
+    @property
+    def outcome_shape(self) -> tuple[int]:
+        return (self.dim,)
+
+    def encode(self, y: Array) -> tuple[Array, Int[Array, ""]]:
+        if y.ndim:
+            return super().encode(y)
+        dtype = float_dtype(y.dtype)
+        vertex = y.astype(dtype) == jnp.arange(self.dim, dtype=dtype)
+        status = first_fault((jnp.any(vertex), Status.BAD_LABEL))
+        return poison(vertex.astype(dtype), status), status
+
+    def check(self) -> Int[Array, ""]:
+        valid = self.weight is None or is_positive_definite(self.weight)
+        return first_fault((valid, Status.BAD_WEIGHT))
+
+    def sweep(self, status: Int[Array, ""]) -> "SimplexStrategy":
+        if self.weight is None:
+            root, centre = None, jnp.full(self.dim, 1 / self.dim, jnp.result_type(float))
+            distances = 1 - centre
+        else:
+            root = inverse_root(self.weight)
+            metric = dot(root.T, root)
+            centre = enclosing_centre(metric)
+            distances = squared_distances(metric, centre)
+        alpha = alphas(self.horizon, centre.dtype)
+        rounds = _Row(round_numbers(self.horizon, centre.dtype), alpha)
+        value = jnp.max(distances) * jnp.sum(alpha)
+        return SimplexStrategy(self, value, status, rounds, root, centre, distances)
+
+    def best_predictions(self, y: Array, x: Any) -> Array:
+        return mean_path(y)
+
+
+class SimplexCoefficients(NamedTuple):
+    """The move is `a_t = centre + alpha_t sum_{q<t} (y_q - centre)`.
+
+    Attributes:
+        alpha: alpha_t, at index `t - 1`.
+        centre: The centre of the smallest ball that holds the simplex, in the loss's norm.
+        squared_radius: That ball's squared radius. The value is this times the sum of `alpha`.
+        aligned: Whether every vertex touches the ball. Then every sequence of labels has the same
+            regret, and `value_to_go` is the game's own, where otherwise it is an upper bound.
+    """
+
+    alpha: Float[Array, " T"]
+    centre: Float[Array, " K"]
+    squared_radius: Float[Array, ""]
+    aligned: Bool[Array, ""]
+
+
+class _Row(NamedTuple):
+    t: Array
+    alpha: Array
+
+
+class SimplexStrategy(LinearStrategy):
+    """The solution of a `Simplex` game. Its memory is the sum of the outcomes.
+
+    Attributes:
+        root: The matrix that turns the loss into a Euclidean one, or None if it is already.
+        centre: The centre of the smallest ball that holds the simplex.
+        distances: The squared distance of each vertex from it.
+    """
+
+    game: Simplex
+    value: Float[Array, ""]
+    status: Int[Array, ""]
+    rounds: _Row
+    root: Float[Array, "K K"] | None
+    centre: Float[Array, " K"]
+    distances: Float[Array, " K"]
+
+    @property
+    def coefficients(self) -> SimplexCoefficients:
+        aligned = self._touches(jnp.min(self.distances))
+        return SimplexCoefficients(self.rounds.alpha, self.centre, jnp.max(self.distances), aligned)
+
+    def exact(self) -> Bool[Array, ""]:
+        # Any centre brackets the least squared radius between its mean and its largest distance.
+        return self._touches(jnp.sum(self.centre * self.distances))
+
+    def blank_memory(self, zero: Array) -> Total:
+        return Total.of(zero)
+
+    def blank_input(self, memory: Total) -> Array:
+        return jnp.zeros_like(memory.value)
+
+    def filter(self, row: _Row, memory: Total, y: Array) -> tuple[Total, Array]:
+        return memory.plus(y), memory.value
+
+    def prediction(self, row: _Row, signals: Array) -> Array:
+        # As a mixture, so that rounding cannot make a probability negative.
+        return jnp.maximum(1 - (row.t - 1) * row.alpha, 0) * self.centre + row.alpha * signals
+
+    def audit(self, row: _Row, signals: Array, y: Array) -> Entry:
+        prediction = self.prediction(row, signals)
+        distance, squared_radius = self._squared_norm(y - self.centre), jnp.max(self.distances)
+        return Entry(
+            loss=self.row_loss(row, prediction, y),
+            comparator_loss=self._squared_norm(surprise(row.t, signals, y)),
+            term=row.alpha * distance,
+            allowance=row.alpha * squared_radius,
+            squared_scale=distance / squared_radius,
+            in_domain=_in_simplex(y),
+            unclipped=_in_simplex(prediction),
+        )
+
+    def row_loss(self, row: _Row, prediction: Array, y: Array) -> Float[Array, ""]:
+        return self._squared_norm(prediction - y)
+
+    def maximin_law(self, state: State, x: Any) -> Law:
+        # The move is in the simplex already, unless an earlier outcome was not.
+        probabilities = _into_simplex(self.move(state, x))
+        return Law(jnp.eye(self.game.dim, dtype=probabilities.dtype), probabilities)
+
+    def legal_outcome(self, state: State, u: Array, x: Any) -> Array:
+        return _into_simplex(u)
+
+    def _squared_norm(self, vector: Array) -> Array:
+        return squared_norm(times(self.root, vector))
+
+    def _touches(self, distance: Array) -> Array:
+        return distance >= jnp.max(self.distances) * (1 - jnp.finfo(distance.dtype).eps ** 0.5)
+
+
+def _in_simplex(point: Array) -> Bool[Array, ""]:
+    tolerance = jnp.finfo(point.dtype).eps ** 0.5
+    return jnp.all(point >= -tolerance) & (jnp.abs(jnp.sum(point) - 1) <= tolerance)
+
+
+def _into_simplex(point: Array) -> Array:
+    """The nearest point of the simplex: all entries move by one amount, and stop at zero."""
+    point = point - jnp.max(point)
+    excess = jnp.cumsum(jnp.sort(point, descending=True)) - 1
+    return jnp.maximum(point - jnp.max(excess / round_numbers(len(point), point.dtype)), 0)
