@@ -3,6 +3,7 @@
 from jaxminimax.games.ball import Ball
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.records import Certificate, Result, State
+from jaxminimax.games.regression import Regression
 from jaxminimax.games.simplex import Simplex
 from jaxminimax.games.single_shot import single_shot
 from jaxminimax.games.status import Status
@@ -15,6 +16,7 @@ __all__ = [
     "Certificate",
     "Game",
     "Learner",
+    "Regression",
     "Result",
     "Simplex",
     "State",

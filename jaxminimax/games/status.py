@@ -54,6 +54,10 @@ class Status(enum.IntEnum):
     BAD_ROW_WEIGHTS = 32, "row weights must be finite and not negative"
     BAD_OFFSET = 33, "offset must be finite"
     BAD_BUDGET = 34, "budget must be finite, symmetric and positive definite"
+    ILL_CONDITIONED_DESIGN = (
+        35,
+        "the design is too ill-conditioned, or its numbers too large, for this dtype: use float64",
+    )
 
 
 def first_fault(*checks: tuple[ArrayLike, Status] | Array) -> Int[Array, ""]:

@@ -1,0 +1,116 @@
+"""Linear algebra on a design matrix: whitening, least squares, and the backward sweep."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float
+
+from jaxminimax.games.matrices import inverse
+from jaxminimax.scans import along, dot, outer, scan, sweep
+
+# P is rebuilt after this many rank-one updates, which bounds the growth of their rounding errors.
+_SWEEP_ROWS = 128
+# Tall matrices are factorised this many rows at a time, which keeps sums short and in cache.
+_QR_ROWS = 256
+# A direction counts as absent if it is this many roundings weaker than the strongest.
+_RANK_TOLERANCE = 16
+
+
+class Whitened(NamedTuple):
+    """A design in coordinates where the comparator's curvature is close to the identity.
+
+    No prediction depends on the basis, so it is held constant under differentiation.
+
+    Attributes:
+        rows: `design @ basis`.
+        basis: Its last columns are zero if the design is rank deficient.
+        prior: The ridge penalty in these coordinates, plus 1 on the diagonal for each zero column.
+    """
+
+    rows: Float[Array, "T d"]
+    basis: Float[Array, "d d"]
+    prior: Float[Array, "d d"]
+
+    def covariance(self, weights: Float[Array, " T"]) -> Float[Array, "d d"]:
+        """`inv(X' diag(weights) X + ridge I)`, in these coordinates."""
+        return inverse(gram(self.rows, weights) + self.prior)
+
+    def fit(self, weights: Float[Array, " T"], labels: Array) -> Array:
+        """The coefficients of weighted ridge regression, in these coordinates."""
+        covariance = self.covariance(weights)
+
+        def improved(theta: Array) -> Array:
+            errors = along(weights, labels) * (labels - dot(self.rows, theta))
+            return theta + dot(covariance, dot(self.rows.T, errors) - dot(self.prior, theta))
+
+        # The second pass removes the rounding of the first one's long sums.
+        return improved(dot(covariance, dot(self.rows.T, along(weights, labels) * labels)))
+
+
+def whiten(design: Float[Array, "T d"], weights: Float[Array, " T"], ridge: Array) -> Whitened:
+    """Whitens by the singular vectors of the design, with each column in its own units."""
+    rows, penalty = lax.stop_gradient((design * jnp.sqrt(weights)[:, None], jnp.sqrt(ridge)))
+    dim = design.shape[1]
+    height = max(_QR_ROWS, 8 * dim)
+    while len(rows) > height:
+        rows = jnp.linalg.qr(in_blocks(rows, height), mode="r").reshape(-1, dim)
+    rows = jnp.concatenate([rows, penalty * jnp.eye(dim, dtype=rows.dtype)])
+    units = jnp.max(jnp.abs(rows), axis=0, keepdims=True)
+    units = jnp.where(units > 0, units, 1)
+    _, singular, directions = jnp.linalg.svd(rows / units, full_matrices=False)
+    absent = singular <= _RANK_TOLERANCE * jnp.finfo(rows.dtype).eps * singular[0]
+    basis = (directions / units * jnp.where(absent, 0, 1 / singular)[:, None]).T
+    prior = dot(ridge * basis.T, basis) + jnp.diag(absent.astype(basis.dtype))
+    return Whitened(dot(design, basis), basis, prior)
+
+
+def explained(design: Array, weights: Array, ridge: Array, moment: Array) -> Float[Array, ""]:
+    """`s' pinv(X' diag(weights) X + ridge I) s` for `s = moment`, which lies in the row span."""
+    whitened = whiten(design, weights, ridge)
+    moment = dot(whitened.basis.T, moment)
+    return jnp.sum(moment * dot(whitened.covariance(weights), moment))
+
+
+def gains(whitened: Whitened, weights: Float[Array, " T"]) -> Float[Array, "T d"]:
+    """`g_t = P_t x_t` for each round, by the sweep `P_{t-1} = P_t + u_t g_t g_t'`.
+
+    An error in P near the horizon grows about T-fold by the first round. So each block of rows
+    starts from a fresh P, the inverse of the Gram matrix of the rows so far plus that of the
+    later rows under `future_weights`. Those sums have no negative term.
+    """
+    horizon, dim = whitened.rows.shape
+    size = min(horizon, max(_SWEEP_ROWS, dim))
+    blocks = in_blocks(whitened.rows, size), in_blocks(weights, size)
+    pasts = jnp.cumsum(jax.vmap(gram)(*blocks), axis=0)
+
+    def one_round(P: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        x, weight = row
+        g = dot(P, x)
+        return P + weight * outer(g, g), g
+
+    @jax.checkpoint  # Otherwise reverse mode would keep every P_t, which is T d^2 numbers.
+    def one_block(future: Array, block: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        past, x, weight = block
+        g = sweep(one_round, inverse(past + future), (x, weight), reverse=True)[1]
+        return future + gram(x, future_weights(weight, jnp.sum(x * g, axis=1))), g
+
+    g = scan(one_block, whitened.prior, (pasts, *blocks), reverse=True)[1]
+    return g.reshape(-1, dim)[:horizon]
+
+
+def future_weights(weights: Array, leverage: Array) -> Array:
+    """How much each row counts in `inv(P_t)` before it is played. `leverage` is `x_t' P_t x_t`."""
+    return weights * (weights * leverage) / (1 + weights * leverage)
+
+
+def gram(rows: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "d d"]:
+    """`X' diag(weights) X`."""
+    return dot(rows.T, rows * weights[:, None])
+
+
+def in_blocks(array: Array, size: int) -> Array:
+    """Splits the first axis into blocks of `size` rows, the last one padded with zeros."""
+    padding = [(0, -len(array) % size)] + [(0, 0)] * (array.ndim - 1)
+    return jnp.pad(array, padding).reshape(-1, size, *array.shape[1:])

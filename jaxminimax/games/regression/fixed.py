@@ -1,0 +1,208 @@
+"""The strategy for a design that is known in advance, with labels in a box."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from jaxminimax.games.contract import Law
+from jaxminimax.games.linear import LinearStrategy
+from jaxminimax.games.records import Entry, State
+from jaxminimax.games.regression.box import Bracket, bracket, stays_in_box
+from jaxminimax.games.regression.coefficients import RegressionCoefficients
+from jaxminimax.games.regression.design import (
+    Whitened,
+    explained,
+    future_weights,
+    gains,
+    whiten,
+)
+from jaxminimax.games.regression.rounds import Round, check_offset, known, weighted_loss
+from jaxminimax.games.status import Status, first_fault, poison
+from jaxminimax.scans import Total, along, dot, outer
+
+if TYPE_CHECKING:
+    from jaxminimax.games.regression.game import Regression
+
+
+class Warmup(NamedTuple):
+    """How a round's label enters the warm start's fit and the running mean; zeros after it."""
+
+    active: Array
+    gain: Array
+    rate: Array
+
+
+class Row(NamedTuple):
+    """A round's coefficients. `z` is `x` whitened, and `g = P_t z` is in the same coordinates."""
+
+    x: Array
+    z: Array
+    g: Array
+    h: Array
+    weight: Array
+    bound: Array
+    offset: Array
+    warmup: Warmup | None
+
+
+class Memory(NamedTuple):
+    """What the labels so far come to.
+
+    Attributes:
+        whitened: `s_t`, the weighted sum of features times centred labels, whitened.
+        moment: The same sum, unwhitened. The whole design's basis can be a bad one for its first
+            rows, so their best comparator is found from this.
+        start: The least-squares coefficients of the warm-up, if there is one.
+        mean: The mean label of the warm-up, which is its prediction.
+    """
+
+    whitened: Total
+    moment: Total
+    start: Array | None
+    mean: Array | None
+
+
+class RegressionStrategy(LinearStrategy):
+    """The solution of a fixed-design `Regression` game: `a_t = x_t' P_t s_{t-1}`.
+
+    Attributes:
+        basis: Turns features into the whitened coordinates of `rounds`.
+        prior: The ridge penalty in those coordinates.
+    """
+
+    game: "Regression"
+    value: Float[Array, ""]
+    status: Int[Array, ""]
+    rounds: Row
+    basis: Float[Array, "d d"]
+    prior: Float[Array, "d d"]
+
+    @classmethod
+    def of(cls, game: "Regression", design: Array, status: Array) -> Self:
+        """The backward sweep."""
+        weights = game.row_weights(design)
+        whitened = whiten(design, weights, game.ridge)
+        g = gains(whitened, weights)
+        scored = jnp.where(jnp.arange(len(design)) < game.warmup, 0, weights)
+        h = scored**2 * jnp.sum(whitened.rows * g, axis=1)
+        bound = jnp.broadcast_to(game.bound, h.shape)
+        warmup = _warmup(design, weights, game.ridge, game.warmup) if game.warmup else None
+        rounds = Row(design, whitened.rows, g, h, scored, bound, game.row_offsets(), warmup)
+        status = first_fault(status, (jnp.isfinite(jnp.sum(h)), Status.ILL_CONDITIONED_DESIGN))
+        value = poison(cls.worst_regret(rounds), status)
+        return cls(game, value, status, rounds, whitened.basis, whitened.prior)
+
+    @staticmethod
+    def worst_regret(rounds: Row) -> Float[Array, ""]:
+        """The largest `sum h_t |y_t|^2` on the domain."""
+        return jnp.sum(rounds.h * rounds.bound**2)
+
+    @property
+    def coefficients(self) -> RegressionCoefficients:
+        return RegressionCoefficients(self)
+
+    @property
+    def whitened(self) -> Whitened:
+        return Whitened(self.rounds.z, self.basis, self.prior)
+
+    def weights(self) -> tuple[Array, Array]:
+        """How much each row counts in `inv(P_t)` once it is played, and until then."""
+        weights = self.game.row_weights(self.rounds.x)
+        return weights, future_weights(weights, jnp.sum(self.rounds.z * self.rounds.g, axis=1))
+
+    def exact(self) -> Bool[Array, ""]:
+        return stays_in_box(self.rounds)
+
+    def bracket(
+        self, key: PRNGKeyArray, samples: int = 1024, shape: tuple[int, ...] = ()
+    ) -> Bracket:
+        """Bounds on the game's true value, for when `is_exact` is false.
+
+        Args:
+            key: For sampling the adversary behind the lower bound.
+            samples: How many games to play. They take O(samples T d) time, and none is kept.
+            shape: The shape of a label.
+        """
+        return bracket(self, key, samples, shape)
+
+    def blank_memory(self, zero: Array) -> Memory:
+        check_offset(self.rounds.offset[0], zero)
+        empty = outer(jnp.zeros_like(self.basis[0]), zero)
+        warm = (empty, zero) if self.game.warmup else (None, None)
+        return Memory(Total.of(empty), Total.of(empty), *warm)
+
+    def blank_input(self, memory: Memory) -> Array:
+        return jnp.zeros_like(memory.moment.value[0])
+
+    def prepare(self, row: Row, y: Array) -> Array:
+        counts = row.weight if row.warmup is None else row.weight + row.warmup.rate
+        return known(y - row.offset, counts)
+
+    def filter(self, row: Row, memory: Memory, y: Array) -> tuple[Memory, tuple[Any, Array]]:
+        whitened, moment, start, mean = memory
+        baseline = None
+        if row.warmup is not None and start is not None:
+            baseline = dot(row.x, start) + row.warmup.active * (mean - dot(row.x, start))
+            start, mean = start + outer(row.warmup.gain, y), mean + row.warmup.rate * (y - mean)
+            y = y - baseline
+        label = row.weight * y
+        sums = whitened.plus(outer(row.z, label)), moment.plus(outer(row.x, label))
+        return Memory(*sums, start, mean), (baseline, dot(row.g, whitened.value))
+
+    def round(self, row: Row, signals: tuple[Any, Array]) -> Round:
+        baseline, move = signals
+        centre = row.offset + (jnp.zeros_like(move) if baseline is None else baseline)
+        return Round(centre, move, row.h, row.weight, row.bound)
+
+    def next_round(self, state: State) -> Round:
+        return self.round(*self.preview(state))
+
+    def prediction(self, row: Row, signals: Any) -> Array:
+        return self.round(row, signals).prediction(self.game.clip)
+
+    def audit(self, row: Row, signals: Any, y: Array) -> Entry:
+        return self.round(row, signals).entry(y, self.game.clip)
+
+    def row_loss(self, row: Row, prediction: Array, y: Array) -> Float[Array, ""]:
+        return weighted_loss(row.weight, prediction, y)
+
+    def maximin_law(self, state: State, x: Any) -> Law:
+        return self.next_round(state).law()
+
+    def legal_outcome(self, state: State, u: Array, x: Any) -> Array:
+        return self.next_round(state).legal(u)
+
+    def comparator_loss(self, state: State) -> Float[Array, ""]:
+        # Before the horizon P_t counts rows to come, so the comparator explains more than it does.
+        def surplus() -> Array:
+            played = jnp.arange(len(self.rounds.x)) < state.t
+            past, future = self.weights()
+            both = jnp.where(played[None], past[None], jnp.stack([0 * future, future]))
+            moment = state.memory.moment.value
+            best, ours = lax.map(
+                lambda w: explained(self.rounds.x, w, self.game.ridge, moment), both
+            )
+            return best - ours
+
+        total = state.ledger.comparator_loss.value
+        return lax.cond(state.t < self.game.horizon, lambda: total - surplus(), lambda: total)
+
+    def correction(self, state: State, regret: Array) -> Float[Array, ""]:
+        if self.game.clip:  # What clipping gained stays in the correction to the end.
+            return regret - state.ledger.identity.value
+        return super().correction(state, regret)
+
+
+def _warmup(design: Array, weights: Array, ridge: Array, count: int) -> Warmup:
+    weights = weights[:count]
+    whitened = whiten(design[:count], weights, ridge)
+    gain = dot(dot(whitened.rows, whitened.covariance(weights)), whitened.basis.T)
+    seen = jnp.cumsum(weights)
+    rate = weights / jnp.where(seen > 0, seen, 1)
+    head = Warmup(jnp.ones_like(rate), along(weights, gain) * gain, rate)
+    return jax.tree.map(
+        lambda a: jnp.zeros_like(a, shape=(len(design), *a.shape[1:])).at[:count].set(a), head
+    )

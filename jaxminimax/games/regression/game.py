@@ -1,0 +1,193 @@
+"""The regression game: what describes it, and its best comparator."""
+
+from typing import Any, Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int
+
+from jaxminimax.games.arrays import as_float, check_count
+from jaxminimax.games.contract import Game, Strategy
+from jaxminimax.games.matrices import as_square, is_positive_definite
+from jaxminimax.games.regression.design import whiten
+from jaxminimax.games.regression.ellipse import EllipseStrategy
+from jaxminimax.games.regression.fixed import RegressionStrategy
+from jaxminimax.games.regression.rounds import check_offset, known
+from jaxminimax.games.regression.stream import StreamingRegressionStrategy, presence
+from jaxminimax.games.status import Status, first_fault
+from jaxminimax.scans import along, dot
+
+_STRATEGIES = {"box": RegressionStrategy, "ellipse": EllipseStrategy}
+
+
+class Regression(Game):
+    """Predict labels from features, against the best linear fit in hindsight.
+
+    The comparator minimises `sum u_t |offset_t + x_t'theta - y_t|^2 + ridge |theta|^2`. On any
+    labels the strategy's regret is `sum h_t |y_t - offset_t|^2`, where `h` depends on the features
+    alone. In the box that is at most `strategy.value`, which is the minimax value if `is_exact`.
+    A label is a scalar or a vector. Solving takes O(T d^2) time and O(T d) memory.
+
+    Args:
+        design: The features of all rounds, `(T, d)`, of any rank. With None there is no horizon:
+            each round's features are passed as `x`, and a label of NaN is missing.
+        bound: The box `|y_t - offset_t| <= bound`, a scalar or `(T,)`. Only clipping lets it change
+            a prediction.
+        ridge: The weight of the comparator's penalty.
+        weights: The weights `u_t` of the rounds' losses, `(T,)`. Where one is 0, `y_t` may be NaN.
+        offset: What labels are measured from: a scalar, `(T,)`, `(T, k)` or `(1, k)`. With no
+            horizon, a scalar or `(k,)`.
+        warmup: How many first rounds go unscored, for labels far from zero. Their least-squares
+            fit joins the offset, and the comparator's loss on them alone is taken off its total.
+        clip: Whether to pull predictions into the box. On labels in the box that never hurts.
+        domain: "box", or "ellipse" for labels with `sum h_t |y_t - offset_t|^2 <= bound^2`.
+        dim: With no horizon, the number of features. A `budget` with an axis gives it too.
+        budget: With no horizon, `inv(P_0) - ridge I`: a `(d, d)` matrix, its diagonal or a scalar.
+            It is in the units of `x x'`, and the identity by default.
+
+    Example:
+        >>> import jaxminimax as jm
+        >>> strategy = jm.solve(jm.Regression([[1, 0], [1, 1], [1, 2], [1, 3]]))
+        >>> result = jm.play(strategy, [0.5, -0.25, 1.0, 0.75])
+        >>> round(result.regret.item(), 4), round(strategy.value.item(), 4)
+        (1.0988, 2.4161)
+    """
+
+    design: Float[Array, "T d"] | None
+    bound: Float[Array, "..."]
+    ridge: Float[Array, ""]
+    weights: Float[Array, " T"] | None
+    offset: Float[Array, "..."]
+    budget: Float[Array, "d d"] | None
+    warmup: int = eqx.field(static=True)
+    clip: bool = eqx.field(static=True)
+    domain: str = eqx.field(static=True)
+    dim: int = eqx.field(static=True)
+    horizon: int | None = eqx.field(static=True)  # pyright: ignore[reportIncompatibleVariableOverride]
+
+    def __init__(
+        self,
+        design: ArrayLike | None,
+        bound: ArrayLike = 1.0,
+        ridge: ArrayLike = 0.0,
+        *,
+        weights: ArrayLike | None = None,
+        offset: ArrayLike = 0.0,
+        warmup: int = 0,
+        clip: bool = False,
+        domain: Literal["box", "ellipse"] = "box",
+        dim: int | None = None,
+        budget: ArrayLike | None = None,
+    ) -> None:
+        self.bound, self.ridge, self.offset = as_float(bound), as_float(ridge), as_float(offset)
+        self.weights = None if weights is None else as_float(weights)
+        self.warmup, self.clip, self.domain = check_count("warmup", warmup, 0), bool(clip), domain
+        if domain not in _STRATEGIES:
+            raise ValueError(f'domain must be "box" or "ellipse", got {domain!r}')
+        if self.ridge.ndim:
+            raise ValueError(f"ridge must be a scalar, got shape {self.ridge.shape}")
+        if design is None:
+            budget = as_float(1.0 if budget is None else budget)
+            if dim is None and not budget.ndim:
+                raise ValueError("with no design, pass dim, the number of features")
+            self.design = self.horizon = None
+            self.dim = check_count("dim", len(budget) if dim is None else dim, 1)
+            self.budget = as_square("budget", budget, self.dim)
+            self._check_stream_shapes()
+            return
+        self.design, self.budget = as_float(design), None
+        if self.design.ndim != 2 or not self.design.size:
+            raise ValueError(
+                f"design must be (T, d), a row of features for each round, got shape "
+                f"{self.design.shape}. For one feature pass x[:, None]"
+            )
+        self.horizon, self.dim = self.design.shape
+        if budget is not None or dim not in (None, self.dim):
+            raise ValueError("a design fixes dim and budget: pass them only with design=None")
+        self._check_fixed_shapes(self.horizon)
+
+    def _check_stream_shapes(self) -> None:
+        needs_design = {
+            "weights": self.weights is not None,
+            "warmup": self.warmup > 0,
+            'domain="ellipse"': self.domain == "ellipse",
+            "a bound for each round": self.bound.ndim > 0,
+        }
+        for option, given in needs_design.items():
+            if given:
+                raise ValueError(f"{option} needs a design that is known in advance")
+
+    def _check_fixed_shapes(self, horizon: int) -> None:
+        if self.bound.shape not in ((), (horizon,)):
+            raise ValueError(f"bound must be a scalar or ({horizon},), got {self.bound.shape}")
+        if self.weights is not None and self.weights.shape != (horizon,):
+            raise ValueError(f"weights must have shape ({horizon},), got {self.weights.shape}")
+        if self.offset.shape[:1] not in ((), (1,), (horizon,)):
+            raise ValueError(
+                f"offset must be a scalar or have 1 or {horizon} rows, got shape "
+                f"{self.offset.shape}. For one value an output, pass offset[None]"
+            )
+        if self.warmup and not self.dim <= self.warmup < horizon:
+            raise ValueError(
+                f"warmup must be 0, or at least the {self.dim} features that it fits and below the "
+                f"horizon of {horizon}, got {self.warmup}"
+            )
+        if self.domain == "ellipse" and (self.clip or self.bound.ndim):
+            raise ValueError("the ellipse bounds no single round: it takes a scalar bound, no clip")
+
+    def check(self) -> Int[Array, ""]:
+        def not_negative(value: Array | None) -> Any:
+            return value is None or jnp.isfinite(value) & (value >= 0)
+
+        return first_fault(
+            (self.design is None or jnp.isfinite(self.design), Status.BAD_DESIGN),
+            (not_negative(self.bound), Status.BAD_BOUND),
+            (not_negative(self.ridge), Status.BAD_RIDGE),
+            (not_negative(self.weights), Status.BAD_ROW_WEIGHTS),
+            (jnp.isfinite(self.offset), Status.BAD_OFFSET),
+            (
+                self.budget is None or is_positive_definite(self.first_precision()),
+                Status.BAD_BUDGET,
+            ),
+        )
+
+    def sweep(self, status: Int[Array, ""]) -> Strategy:
+        if self.design is None:
+            return StreamingRegressionStrategy.of(self, status)
+        return _STRATEGIES[self.domain].of(self, self.design, status)
+
+    def best_predictions(self, y: Array, x: Any) -> Array:
+        if self.design is None:
+            design, weights = jax.vmap(self.features)(x), jax.vmap(presence)(y)
+            offsets = self.offset[None]
+        elif x is None:
+            design, weights, offsets = self.design, self.row_weights(y), self.row_offsets()
+        else:
+            raise ValueError("this game's design is fixed in advance, so it takes no x")
+        check_offset(offsets[0], y[0])
+        offsets = along(offsets, y)
+        whitened = whiten(design, weights, self.ridge)
+        theta = whitened.fit(weights, known(y - offsets, along(weights, y)))
+        return offsets + dot(whitened.rows, theta)
+
+    def row_weights(self, rows: Array) -> Float[Array, " T"]:
+        """The weight of each of `rows`."""
+        return jnp.ones_like(rows, shape=len(rows)) if self.weights is None else self.weights
+
+    def row_offsets(self) -> Array:
+        """The offset of each round of a fixed design."""
+        return jnp.broadcast_to(self.offset, (self.horizon, *self.offset.shape[1:]))
+
+    def first_precision(self) -> Float[Array, "d d"]:
+        """`inv(P_0)` of the game with no horizon."""
+        return self.budget + self.ridge * jnp.eye(self.dim, dtype=self.ridge.dtype)
+
+    def features(self, x: Any) -> Float[Array, " d"]:
+        """What is revealed before a round with no horizon, checked for its shape."""
+        if x is None or jnp.shape(x) != (self.dim,):
+            got = "none" if x is None else f"shape {jnp.shape(x)}"
+            raise ValueError(
+                f"each round needs its features as x, of shape ({self.dim},); got {got}"
+            )
+        return x
