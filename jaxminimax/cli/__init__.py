@@ -1,0 +1,21 @@
+"""The `jaxminimax` command."""
+
+import sys
+from collections.abc import Sequence
+
+EXTRAS = {"duckdb", "matplotlib", "narwhals", "rich", "typer"}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command, by default the process's own, and returns its exit status."""
+    try:
+        from jaxminimax.cli.app import run
+
+        return run(sys.argv[1:] if arguments is None else arguments)
+    except ModuleNotFoundError as error:
+        package = (error.name or "").partition(".")[0]
+        if package not in EXTRAS:
+            raise
+        advice = 'in a clone of jaxminimax, run: pip install ".[cli]"'
+        print(f"error: this command needs {package}; {advice}", file=sys.stderr)
+        return 1

@@ -1,0 +1,170 @@
+"""`jaxminimax track`: predict each row of a file from the rows before it."""
+
+import math
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from typer import Argument, Option
+
+from jaxminimax.cli.console import progress, say, say_table
+from jaxminimax.cli.options import FileOptions, with_file_options
+from jaxminimax.cli.reading import Table, read_table
+from jaxminimax.cli.tracker import Tracked, Tracker
+from jaxminimax.cli.writing import PICTURES, TABLES, drafts, key_columns, write_picture, write_table
+from jaxminimax.data import NILE
+
+MAX_PANELS = 8
+
+
+class Series(NamedTuple):
+    name: str
+    column: str
+    rows: slice
+    result: Tracked
+
+
+@with_file_options
+def track(
+    file: Annotated[Path | None, Argument(help="A CSV, TSV or Parquet file.")] = None,
+    *,
+    example: Annotated[
+        bool, Option("--example", help="Track the Nile's yearly flow, in place of a file.")
+    ] = False,
+    output: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="For the predictions. Default: NAME-tracked.csv, here."),
+    ] = None,
+    plot: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="For the plot. Default: NAME-tracked.png, by the predictions."),
+    ] = None,
+    no_plot: Annotated[bool, Option("--no-plot", help="Draw nothing.")] = False,
+    order: Annotated[
+        int, Option(metavar="K", min=1, max=3, help="1 follows a level, and 2 a trend.")
+    ] = 1,
+    lam: Annotated[
+        float | None, Option(metavar="NUMBER", help="How much to smooth. Default: tuned.")
+    ] = None,
+    tune_rows: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Leading rows to tune on, unscored. Default: a third."),
+    ] = None,
+    fixed_horizon: Annotated[
+        bool,
+        Option("--fixed-horizon", help="Let the strategy know the length and the gaps in advance."),
+    ] = False,
+    options: FileOptions,
+) -> None:
+    """Predicts each row from the rows before it, and scores and draws the predictions."""
+    if example == (file is not None):
+        raise ValueError("give one FILE to track, or --example")
+    if plot and no_plot:
+        raise ValueError("give --plot or --no-plot, not both")
+    if lam is not None and not 0 <= lam < math.inf:
+        raise ValueError(f"--lam must be a finite number, 0 or more, not {lam}")
+    file = file or NILE
+    output = output or Path(f"{file.stem}-tracked.csv")
+    plot = None if no_plot else plot or output.parent / f"{file.stem}-tracked.png"
+    tracker = Tracker(order, lam, tune_rows, fixed_horizon)
+
+    with drafts((output, TABLES), (plot, PICTURES), source=file) as (table_draft, plot_draft):
+        assert table_draft
+        if plot_draft:
+            import jaxminimax.plot  # noqa: F401  # If the extra is missing, say so before the work.
+        with progress("Reading"):
+            table = read_table(file, options)
+        tracked = _track_all(table, tracker, MAX_PANELS if plot else 0)
+        with progress("Writing"):
+            _write_predictions(table_draft, table, tracked)
+            if plot_draft:
+                _draw(plot_draft, table, tracked[:MAX_PANELS], order)
+
+    _report(file, table, tracked, tracker)
+    say(f"Predictions: {output}")
+    if plot:
+        say(f"Plot: {plot}" + f" (the first {MAX_PANELS} series)" * (len(tracked) > MAX_PANELS))
+
+
+def _track_all(table: Table, tracker: Tracker, drawn: int) -> list[Series]:
+    tracked = []
+    with progress("Tracking", len(table.times) * len(table.values)) as advance:
+        for name, column, rows in table.series():
+            result = tracker.run(table.values[column][rows], with_hindsight=len(tracked) < drawn)
+            if not math.isfinite(result.guarantee):
+                raise ValueError(f"the squares of {name!r} overflow; give it in larger units")
+            tracked.append(Series(name, column, rows, result))
+            advance(rows.stop - rows.start)
+    return tracked
+
+
+def _write_predictions(draft: Path, table: Table, tracked: list[Series]) -> None:
+    results = []
+    for i, column in enumerate(table.values):
+        parts = [series.result for series in tracked[i :: len(table.values)]]
+        suffix = f"_{column}" if len(table.values) > 1 else ""
+        results.append((f"prediction{suffix}", np.concatenate([p.predictions for p in parts])))
+        results.append((f"scored{suffix}", np.concatenate([p.scored for p in parts])))
+    write_table(draft, [*key_columns(table), *table.values.items()], results, utc=table.utc)
+
+
+def _draw(draft: Path, table: Table, tracked: list[Series], order: int) -> None:
+    from jaxminimax import plot
+
+    figure, panels = plot.panels(len(tracked))
+    for axes, (name, column, rows, result) in zip(panels, tracked, strict=True):
+        errors = (
+            f", error {result.error:.4g} against {result.last_value_error:.4g} for the last value"
+        )
+        plot.tracking(
+            table.values[column][rows],
+            result.predictions,
+            result.hindsight,
+            times=table.times[rows],
+            warmup=order,
+            tuned_on=result.tuned_on,
+            title=f"{name[:40]}: λ = {result.lam:.3g}" + (errors if result.scored.any() else ""),
+            xlabel=(table.time_name or "row") + " (UTC)" * table.utc,
+            ylabel=column,
+            axes=axes,
+        )
+    write_picture(draft, figure)
+
+
+def _report(file: Path, table: Table, tracked: list[Series], tracker: Tracker) -> None:
+    say(f"{file.name}: {table.summary()}")
+    say()
+    lines = [_line(series.name, series.result) for series in tracked]
+    if len(lines) == 1:
+        say_table(list(lines[0].items()))
+    else:
+        say_table([list(lines[0]), *(list(line.values()) for line in lines)])
+    say()
+    say("Errors are root mean squares over the scored rows. Regret is the total squared error")
+    say("beyond the hindsight path's and its penalty; it cannot exceed the guarantee.")
+    if tracker.fixed_horizon:
+        say("The strategy knew the number of rows, and which are empty, in advance.")
+
+
+def _line(name: str, result: Tracked) -> dict[str, str]:
+    def span(rows: slice | None) -> str:
+        return f"{rows.start + 1}-{rows.stop}" if rows else "none"
+
+    def number(value: float) -> str:
+        return "-" if math.isnan(value) else f"{value:.6g}"
+
+    scored = np.flatnonzero(result.scored)
+    line = {
+        "series": name,
+        "lambda": f"{result.lam:.4g}",
+        "tuned on rows": span(result.tuned_on),
+        "scored rows": span(slice(scored[0], scored[-1] + 1) if len(scored) else None),
+        "error": number(result.error),
+        "last-value error": number(result.last_value_error),
+        "regret rows": span(result.played),
+        "regret": number(result.regret),
+        "guarantee": number(result.guarantee),
+    }
+    if result.exact is not None:
+        line["minimax"] = "yes" if result.exact else "not shown"
+    return line

@@ -1,0 +1,119 @@
+"""Writing tables and pictures: atomically, and never over an input."""
+
+import os
+import re
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxminimax.atomic import atomic_write
+from jaxminimax.cli.database import database, literal
+from jaxminimax.cli.reading import Table
+from jaxminimax.cli.reading.roles import distinct
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+TABLES = {".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'", ".parquet": "FORMAT parquet"}
+PICTURES = (".png", ".svg", ".pdf")
+FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)\s*[-=+@]")
+
+
+class Labels(NamedTuple):
+    """A column of text, as its distinct names and each row's position among them."""
+
+    names: Sequence[str]
+    codes: NDArray[np.integer]
+
+
+@contextmanager
+def drafts(
+    *outputs: tuple[Path | None, Collection[str]], source: Path | None = None
+) -> Iterator[list[Path | None]]:
+    """Checks the outputs before any work, and gives a draft to write for each.
+
+    The drafts take the outputs' places only if the whole block succeeds.
+
+    Args:
+        outputs: Each a path, or None for no file, and its allowed suffixes: TABLES or PICTURES.
+        source: The input, which no output may replace.
+    """
+    taken = [source] if source else []
+    for path, suffixes in outputs:
+        if path is None:
+            continue
+        for other in taken:
+            if _same_file(path, other):
+                role = "the input" if other is source else "another output"
+                raise ValueError(f"will not write {path} over {role}; give another name")
+        if path.suffix.lower() not in suffixes:
+            raise ValueError(f"cannot write {path}: the name must end in {' or '.join(suffixes)}")
+        taken.append(path)
+    with ExitStack() as stack:
+        yield [path and stack.enter_context(atomic_write(path)) for path, _ in outputs]
+
+
+def key_columns(table: Table) -> list[tuple[str, NDArray | Labels]]:
+    """The columns that say which row of a table is which: the series' name if any, and the time."""
+    time = (table.time_name or "row", table.times)
+    return [(table.id_name, Labels(table.ids, table.codes)), time] if table.id_name else [time]
+
+
+def write_table(
+    draft: Path,
+    given: Sequence[tuple[str, NDArray | Labels]],
+    results: Sequence[tuple[str, NDArray]],
+    *,
+    utc: bool = False,
+) -> None:
+    """Writes columns in the format of the draft's suffix. NaN becomes an empty cell.
+
+    Args:
+        draft: From `drafts`.
+        given: The first columns, from the input. One that has a result's name is numbered.
+        results: The last columns.
+        utc: Whether times are in UTC, and so are written with that offset.
+    """
+    suffix = draft.suffix.lower()
+    as_text = str if suffix == ".parquet" else _spreadsheet_text
+    names = distinct([as_text(name) for name, _ in (*results, *given)])
+    names = names[len(results) :] + names[: len(results)]
+    arrays, selected = {}, []
+    with database("cannot write the table") as db:
+        for i, (name, (_, column)) in enumerate(zip(names, (*given, *results), strict=True)):
+            sql = f"c{i}"
+            if isinstance(column, Labels):
+                db.execute(f"SET VARIABLE names{i} = ?", [[as_text(n) for n in column.names]])
+                sql, column = f"getvariable('names{i}')[c{i} + 1]", column.codes
+            elif column.dtype.kind == "M":
+                column = column.astype("datetime64[us]", copy=False)
+                whole_days = np.all(column == column.astype("datetime64[D]"))
+                sql += "::TIMESTAMPTZ" if utc else "::DATE" if whole_days else ""
+            arrays[f"c{i}"] = np.ascontiguousarray(column)
+            selected.append(sql + ' AS "' + name.replace('"', '""') + '"')
+        db.register("arrays", arrays)
+        rows = f"SELECT {', '.join(selected)} FROM arrays"
+        db.execute(f"COPY ({rows}) TO {literal(str(draft))} ({TABLES[suffix]}, USE_TMP_FILE false)")
+
+
+def write_picture(draft: Path, figure: "Figure") -> None:
+    """Writes a figure in the format of the draft's suffix."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # A box is drawn instead.
+        figure.savefig(draft)
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return os.path.realpath(one) == os.path.realpath(other)
+
+
+def _spreadsheet_text(text: str) -> str:
+    """Puts the apostrophe that stops a spreadsheet from running text as a formula."""
+    return "'" + text if FORMULA.match(text) else text
