@@ -178,7 +178,7 @@ class RegressionStrategy(LinearStrategy):
     def comparator_loss(self, state: State) -> Float[Array, ""]:
         # Before the horizon P_t counts rows to come, so the comparator explains more than it does.
         def surplus() -> Array:
-            played = jnp.arange(len(self.rounds.x)) < state.t
+            played = jnp.arange(len(self.rounds.x), dtype=state.t.dtype) < state.t
             past, future = self.weights()
             both = jnp.where(played[None], past[None], jnp.stack([0 * future, future]))
             moment = state.memory.moment.value
