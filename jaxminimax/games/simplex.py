@@ -13,7 +13,7 @@ from jaxminimax.games.enclosing import enclosing_centre, squared_distances
 from jaxminimax.games.linear import LinearStrategy
 from jaxminimax.games.matrices import as_square, inverse_root, is_positive_definite, times
 from jaxminimax.games.records import Entry, State
-from jaxminimax.games.status import Status, first_fault, poison
+from jaxminimax.games.status import Status, first_fault
 from jaxminimax.scans import Total, dot, squared_norm
 
 
@@ -59,7 +59,7 @@ class Simplex(Game):
         dtype = float_dtype(y.dtype)
         vertex = y.astype(dtype) == jnp.arange(self.dim, dtype=dtype)
         status = first_fault((jnp.any(vertex), Status.BAD_LABEL))
-        return poison(vertex.astype(dtype), status), status
+        return jnp.where(status == 0, vertex.astype(dtype), jnp.nan), status
 
     def check(self) -> Int[Array, ""]:
         valid = self.weight is None or is_positive_definite(self.weight)

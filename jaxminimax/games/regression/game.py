@@ -157,14 +157,18 @@ class Regression(Game):
             return StreamingRegressionStrategy.of(self, status)
         return _STRATEGIES[self.domain].of(self, self.design, status)
 
+    def check_hindsight(self, x: Array | None) -> Int[Array, ""]:
+        if self.design is None:
+            self.features(None if x is None else x[0])
+        elif x is not None:
+            raise ValueError("this game's design is fixed in advance, so it takes no x")
+        return first_fault((x is None or jnp.isfinite(x), Status.BAD_DESIGN))
+
     def best_predictions(self, y: Array, x: Any) -> Array:
         if self.design is None:
-            design, weights = jax.vmap(self.features)(x), jax.vmap(presence)(y)
-            offsets = self.offset[None]
-        elif x is None:
-            design, weights, offsets = self.design, self.row_weights(y), self.row_offsets()
+            design, weights, offsets = x, jax.vmap(presence)(y), self.offset[None]
         else:
-            raise ValueError("this game's design is fixed in advance, so it takes no x")
+            design, weights, offsets = self.design, self.row_weights(y), self.row_offsets()
         check_offset(offsets[0], y[0])
         offsets = along(offsets, y)
         whitened = whiten(design, weights, self.ridge)
