@@ -1,6 +1,7 @@
 """Pictures of results, as matplotlib figures. Needs the `plot` extra."""
 
 from jaxminimax.plot.canvas import panels
+from jaxminimax.plot.forecasts import forecast
 from jaxminimax.plot.series import tracking
 
-__all__ = ["panels", "tracking"]
+__all__ = ["forecast", "panels", "tracking"]
