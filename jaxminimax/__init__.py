@@ -7,22 +7,38 @@ from jaxminimax.games.regression import Regression
 from jaxminimax.games.simplex import Simplex
 from jaxminimax.games.single_shot import single_shot
 from jaxminimax.games.status import Status
+from jaxminimax.games.tracking import (
+    Banded,
+    Bounded,
+    Innovations,
+    Smooth,
+    StateSpace,
+    Tracking,
+    elapsed,
+)
 from jaxminimax.games.verbs import hindsight, is_exact, play, regret, solve
 from jaxminimax.storage import load, save
 from jaxminimax.streams import Streams
 
 __all__ = [
     "Ball",
+    "Banded",
+    "Bounded",
     "Certificate",
     "Game",
+    "Innovations",
     "Learner",
     "Regression",
     "Result",
     "Simplex",
+    "Smooth",
     "State",
+    "StateSpace",
     "Status",
     "Strategy",
     "Streams",
+    "Tracking",
+    "elapsed",
     "hindsight",
     "is_exact",
     "load",

@@ -54,6 +54,10 @@ class Game(eqx.Module):
     def best_predictions(self, y: Array, x: Any) -> Array:
         """The best comparator's predictions on encoded outcomes, which `hindsight` calls."""
 
+    def check_hindsight(self, x: Array | None) -> Int[Array, ""]:
+        """The `Status` of what `best_predictions` needs beyond `check`."""
+        return first_fault()
+
     @property
     def outcome_shape(self) -> tuple[int, ...] | None:
         """The shape of an encoded outcome, or None if any will do."""

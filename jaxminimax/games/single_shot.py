@@ -62,7 +62,7 @@ def within_ball(squared_scale: Array) -> Bool[Array, "..."]:
 def squared_ratio(size: Array, bound: Array) -> Array:
     """`|size|^2 / bound^2`. With a zero bound it is 0 for a zero size, and infinite otherwise."""
     squared, closed = squared_norm(size), bound == 0
-    ratio = squared / jnp.where(closed, 1, bound) ** 2
+    ratio = squared * (1 / jnp.where(closed, 1, bound) ** 2)
     return jnp.where(closed & (squared > 0), jnp.inf, ratio)
 
 

@@ -35,14 +35,28 @@ class Status(enum.IntEnum):
 
     BAD_LAM = 10, "lam must be finite and not negative"
     BAD_PENALTY = 11, "penalty must be finite, symmetric and positive semidefinite"
-    BAD_DOMAIN = 12, "each v_t of the domain must be finite, with a last entry that is not zero"
-    BAD_MODEL = 13, "a state-space model must be finite, with positive semidefinite noise"
+    BAD_DOMAIN = (
+        12,
+        "the domain must be finite and lower triangular, and no v_t may have a last entry of zero",
+    )
+    BAD_MODEL = (
+        13,
+        "a state-space model must be finite, its noise symmetric and positive semidefinite, and its "
+        "start's variances not negative",
+    )
     BAD_TIMES = 14, "times must be finite and increasing, and elapsed times positive"
     ILL_CONDITIONED = (
         15,
         "I + lam K is too ill-conditioned for this dtype: use float64, a smaller lam, or a Smooth "
         "or StateSpace penalty with a Bounded domain",
     )
+    BAD_SCALE = 16, "an Innovations domain's scale must be finite and not negative"
+    RUNAWAY_DOMAIN = (
+        17,
+        "in a stream, legal series would outrun this model, with no limit on regret: Bounded(1) "
+        "needs a level that takes noise, and Bounded(2) a trend. Use Bounded(0) or Innovations",
+    )
+    OVERFLOW = 18, "the game's value or coefficients are too large for this dtype: use float64"
 
     BAD_WEIGHT = 20, "weight must be finite, symmetric and positive definite"
     BAD_ELLIPSOID = 21, "the ellipsoid's centre must be finite, and its axes finite and invertible"
@@ -58,6 +72,8 @@ class Status(enum.IntEnum):
         35,
         "the design is too ill-conditioned, or its numbers too large, for this dtype: use float64",
     )
+
+    BAD_OBJECTIVE = 60, "the objective to tune is NaN or infinite"
 
 
 def first_fault(*checks: tuple[ArrayLike, Status] | Array) -> Int[Array, ""]:

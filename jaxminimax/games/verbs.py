@@ -110,8 +110,9 @@ def _play(strategy: Strategy, y: Array, x: Array | None, state: State | None) ->
 def _hindsight(game: Game, y: Array, x: Array | None) -> tuple[Array, Array]:
     y, status = game.encode_rounds(y)
     _check_rows(x, y)
-    status = first_fault(widest(game).check(), status)
+    checked = widest(game).check()
     game, x = cast((game, x), y.dtype)
+    status = first_fault(checked, game.check_hindsight(x), status)
     path = poison(game, status).best_predictions(y, x)
     return path, first_fault(status, (jnp.isfinite(path), Status.NON_FINITE_OUTCOME))
 

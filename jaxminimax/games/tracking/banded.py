@@ -1,0 +1,176 @@
+"""The strategy for a banded K and a banded V, in O(T).
+
+With `I + lam K = L D L'`, the comparator's loss is the sum over rounds of
+`y_t (lam K y)_t - w_t^2 / D_t`, where `w = inv(L) lam K y`. Row `t` of `K y` is known `k` rounds
+later, so the state holds a window of `2 k` rounds: the outcomes before it, and the z's inside it.
+Held as plain outcomes, the window's rounding errors would grow like a power of T.
+"""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxminimax.games.status import Status, first_fault
+from jaxminimax.games.tracking.fixed import FixedStrategy, Rounds
+from jaxminimax.games.tracking.matrices import (
+    SLACK,
+    Bands,
+    is_well_conditioned,
+    lower_triangle,
+    mirrored,
+    responses,
+    scored_rounds,
+    settled_product,
+)
+from jaxminimax.games.tracking.rounds import Signals, eliminate
+from jaxminimax.scans import along, dot, linear_scan, outer, scan, sweep
+
+if TYPE_CHECKING:
+    from jaxminimax.games.tracking.game import Tracking
+
+
+class Weights(NamedTuple):
+    """A round's weights. The window is `p` outcomes, then `2 k` z's, then the round's own z.
+
+    Attributes:
+        centre: Of the domain's centre, on the window.
+        oldest: Of the first outcome inside the window, which leaves it after this round.
+        strain: Of `lam K y` in the window's middle round.
+        column: That round's column of L, below the diagonal.
+        lean: Of the lean, on the whole state.
+    """
+
+    centre: Float[Array, "T window-1"]
+    oldest: Float[Array, "T p+1"]
+    strain: Float[Array, "T window"]
+    column: Float[Array, "T k"]
+    lean: Any = None
+
+
+def _pushed(register: Array, newest: Array) -> Array:
+    return jnp.concatenate([register[1:], newest[None]])
+
+
+def _shifted(rows: Array, before: int, after: int, fill: float = 0) -> Array:
+    return jnp.pad(rows, [(before, after)] + [(0, 0)] * (rows.ndim - 1), constant_values=fill)
+
+
+def _whole_rows(rows: Bands) -> Float[Array, "T 2*k+1"]:
+    k = rows.shape[1] - 1
+    upper = [_shifted(rows[:, k - lag], 0, lag)[lag:] for lag in range(1, k + 1)]
+    return jnp.column_stack([rows, *upper])
+
+
+def _factor(rows: Bands, shift: Array | float) -> tuple[Float[Array, " T"], Float[Array, "T k"]]:
+    """The pivots D and the columns of L in `rows + shift I = L D L'`."""
+    k = rows.shape[1] - 1
+
+    def pivot(rest: Array, row: Array) -> tuple[Array, tuple[Array, Array]]:
+        block = jnp.vstack([jnp.column_stack([rest, row[:-1]]), row])
+        diagonal = block[0, 0] + shift
+        column = block[1:, 0] / diagonal
+        return block[1:, 1:] - outer(column, block[0, 1:]), (diagonal, column)
+
+    _, (pivots, columns) = sweep(pivot, jnp.zeros_like(rows, shape=(k, k)), _shifted(rows, 0, k))
+    return pivots[k:], columns[k:]
+
+
+def _substitute(column: Array, pending: Array, value: Array) -> tuple[Array, Array]:
+    """A round of `w = inv(L) values`. `pending` is what earlier w's take from the next ones."""
+    w = value - pending[0]
+    return _pushed(pending, jnp.zeros_like(w)) + outer(column, w), w
+
+
+def bands_are_semidefinite(rows: Bands) -> Bool[Array, ""]:
+    """Whether a banded matrix is finite and positive semidefinite, up to rounding."""
+    size = jnp.max(jnp.sum(jnp.abs(_whole_rows(rows)), axis=1))
+    return jnp.all(_factor(rows / jnp.where(size > 0, size, 1), SLACK)[0] > 0)
+
+
+def is_tame(lam: Array, rows: Bands) -> Bool[Array, ""]:
+    """`is_well_conditioned` for a banded matrix."""
+    return is_well_conditioned(lam, _whole_rows(rows))
+
+
+def banded_path(lam: Array, rows: Bands, y: Array) -> Array:
+    """`inv(I + lam K) y`, as `y` less its residual, which keeps a large level exact."""
+    k, (pivots, columns) = rows.shape[1] - 1, _factor(lam * rows, 1.0)
+    whole, padded = _whole_rows(rows), _shifted(y, k, k)
+    strain = sum(along(whole[:, j], y) * padded[j : j + len(y)] for j in range(2 * k + 1))
+
+    def backwards(column: Array, later: Array, value: Array) -> tuple[Array, Array]:
+        residual = value - dot(column, later)
+        return jnp.concatenate([residual[None], later[:-1]]), residual
+
+    blank = jnp.zeros_like(padded[:k])
+    w = linear_scan(_substitute, blank, columns, lam * strain)[1]
+    return y - linear_scan(backwards, blank, columns, w / along(pivots, y), reverse=True)[1]
+
+
+def _advance(weights: Weights, memory: tuple[Array, ...], z: Array) -> tuple[tuple, Array]:
+    """The next state, and w in the window's middle round."""
+    before, inside, pending = memory
+    window = jnp.concatenate([before, inside, z[None]])
+    pending, w = _substitute(weights.column, pending, dot(weights.strain, window))
+    oldest = dot(weights.oldest, window[: len(before) + 1])
+    return (_pushed(before, oldest), _pushed(inside, z), pending), w
+
+
+class BandedStrategy(FixedStrategy):
+    """With bandwidths `k` and `p` and `n = 3 k + p`: O(T n^3) once, then O(n d) a round."""
+
+    def __init__(self, game: "Tracking", status: Array, penalty: Bands, domain: Bands) -> None:
+        horizon, lam, last = len(penalty), game.lam, domain[:, -1]
+        k, p = penalty.shape[1] - 1, domain.shape[1] - 1
+        domain /= last[:, None]
+        units = jnp.eye(p + 3 * k + 1, dtype=lam.dtype)
+        unit_memory = tuple(jnp.split(units[:-1], [p, p + 2 * k]))
+        unit_window = jnp.vstack([*unit_memory[:2], units[-1]])
+
+        def backwards(carry: tuple[Array, Array], row: Any) -> tuple[tuple, tuple[Array, Weights]]:
+            (future, recent), (entering, middle, pivot, column, played) = carry, row
+            recent = jnp.vstack([entering, recent[:-1]])
+            outcomes = responses(lower_triangle(_shifted(recent, p, 0)))[p:]
+            strain = lam * settled_product(middle, outcomes)
+            weights = Weights(outcomes[-1, :-1], outcomes[0, : p + 1], strain, column)
+            memory, w = _advance(weights, unit_memory, units[-1])
+            moved = jnp.vstack(memory)
+            cost = outer(dot(outcomes[k], unit_window), dot(strain, unit_window))
+            form = dot(moved.T, dot(future, moved)) - cost + outer(w / pivot, w)
+            form = (form + form.T) / 2
+            b, c = played * form[:-1, -1], played * (1 + form[-1, -1])
+            past, lean = eliminate(form[:-1, :-1], b, c, jnp.zeros_like(b))
+            return (past, recent), (c, weights._replace(lean=lean))
+
+        # The sweep starts k rounds past the horizon, where the last rows of K y complete.
+        pivots, columns = _factor(lam * penalty, 1.0)
+        padded = _shifted(domain, 2 * k, k + 1)
+        rows = (
+            padded[: horizon + k],
+            _shifted(_whole_rows(penalty), k, 0),
+            _shifted(pivots, k, 0, fill=1),
+            _shifted(columns, k, 0),
+            _shifted(jnp.ones_like(pivots), 0, k),
+        )
+        start = jnp.zeros_like(units[:-1, :-1]), padded[horizon + k :]
+        _, (c, weights) = scan(backwards, start, rows, reverse=True)
+        weights = Weights(*(column[:horizon] for column in weights))
+
+        head = min(horizon, 4 * (k + p))
+        corner = mirrored(lower_triangle(penalty[:head]))[: head if head == horizon else head - k]
+        strain = settled_product(corner, responses(lower_triangle(domain[:head])))
+        scored = scored_rounds(horizon, game.warmup, strain, min(k, p))
+        status = first_fault(status, (is_tame(lam, penalty), Status.ILL_CONDITIONED))
+        bound = game.bound / jnp.abs(last)
+        super().__init__(game, status, Rounds(c[:horizon], scored, None, bound, weights))
+
+    def blank_memory(self, zero: Array) -> tuple[Array, ...]:
+        weights = self.rounds.weights
+        k, p = weights.column.shape[-1], weights.oldest.shape[-1] - 1
+        return tuple(jnp.broadcast_to(zero, (size, *zero.shape)) for size in (p, 2 * k, k))
+
+    def filter(self, row: Rounds, memory: tuple[Array, ...], y: Array) -> tuple[tuple, Signals]:
+        centre = dot(row.weights.centre, jnp.concatenate(memory[:2]))
+        lean, z = dot(row.weights.lean, jnp.concatenate(memory)), y - centre
+        return _advance(row.weights, memory, z)[0], Signals(centre, lean, z)

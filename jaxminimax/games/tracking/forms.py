@@ -1,0 +1,150 @@
+"""The ways to describe a tracking game's penalty and domain, besides dense matrices."""
+
+from typing import Literal, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxminimax.games.arrays import as_float, check_count
+from jaxminimax.games.status import is_concrete
+
+
+class Smooth(eqx.Module):
+    """A penalty on the path's squared differences of some order.
+
+    Attributes:
+        order: 1 penalises changes of level, and 2 changes of slope, as Hodrick-Prescott does.
+        ends: "free" lets the path start and end anywhere. "zero" pads it with zeros on both
+            sides, as the papers do, which pulls it towards zero.
+    """
+
+    order: int = eqx.field(static=True)
+    ends: Literal["free", "zero"] = eqx.field(static=True)
+
+    def __init__(self, order: int = 1, ends: Literal["free", "zero"] = "free") -> None:
+        if ends not in ("free", "zero"):
+            raise ValueError(f"ends must be 'free' or 'zero', got {ends!r}")
+        self.order, self.ends = check_count("order", order, 0), ends
+
+
+class StateSpace(eqx.Module):
+    """A penalty on the noise that drives a linear model: seasons, damped trends, drifting slopes.
+
+    The path is `observation @ x_t`, where `x_t = transition @ x_{t-1} + w_t`, and the penalty is
+    the sum of `w_t' inv(noise) w_t`. A state with no noise follows the model exactly.
+
+    Attributes:
+        transition: `(n, n)`.
+        observation: `(n,)`, or with a fixed horizon `(T, n)`, such as each round's features.
+        noise: `(n,)` variances, or an `(n, n)` covariance.
+        start: `(n,)` variances of the state at the first observed round, in the units of `noise`.
+            `inf`, the default, leaves a state free.
+
+    Example:
+        >>> damped_trend = StateSpace([[1, 1], [0, 0.9]], [1, 0], noise=[1, 0.01])
+    """
+
+    transition: Float[Array, "n n"]
+    observation: Float[Array, "*T n"]
+    noise: Float[Array, "n *n"]
+    start: Float[Array, " n"] | None
+
+    def __init__(
+        self,
+        transition: ArrayLike | list,
+        observation: ArrayLike | list,
+        noise: ArrayLike | list,
+        start: ArrayLike | list | None = None,
+    ) -> None:
+        self.transition, self.observation = as_float(transition), as_float(observation)
+        self.noise, self.start = as_float(noise), None if start is None else as_float(start)
+        shape = self.transition.shape
+        if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+            raise ValueError(f"transition must be a square matrix, got shape {shape}")
+        n = shape[0]
+        if self.observation.ndim not in (1, 2) or self.observation.shape[-1] != n:
+            raise ValueError(
+                f"observation must have shape ({n},) or (T, {n}), got {self.observation.shape}"
+            )
+        if self.noise.shape not in ((n,), (n, n)):
+            raise ValueError(f"noise must have shape ({n},) or ({n}, {n}), got {self.noise.shape}")
+        if self.start is not None and self.start.shape != (n,):
+            raise ValueError(f"start must have shape ({n},), got {self.start.shape}")
+
+
+class Banded(eqx.Module):
+    """A symmetric penalty `K`, or a lower-triangular domain `V`, given by its bands.
+
+    Attributes:
+        rows: `(T, k + 1)`, or `(k + 1,)` if every row is the same. Row `t` holds columns `t - k`
+            to `t` of the matrix's row `t`, so the diagonal comes last. Entries that would fall
+            before the first column are ignored.
+
+    Example:
+        >>> Banded.from_dense([[1, -1, 0], [-1, 2, -1], [0, -1, 1]]).rows.tolist()
+        [[0.0, 1.0], [-1.0, 2.0], [-1.0, 1.0]]
+    """
+
+    rows: Float[Array, "*T bands"]
+
+    def __init__(self, rows: ArrayLike | list) -> None:
+        self.rows = as_float(rows)
+        if self.rows.ndim not in (1, 2) or not self.rows.size:
+            raise ValueError(f"rows must have shape (T, k + 1) or (k + 1,), got {self.rows.shape}")
+
+    @classmethod
+    def from_dense(cls, matrix: ArrayLike | list, bandwidth: int | None = None) -> Self:
+        """Reads a matrix's lower triangle. Under tracing, say how many bands lie below the main."""
+        matrix = as_float(matrix)
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise ValueError(f"the matrix must be square, got shape {matrix.shape}")
+        if is_concrete(matrix):
+            values = np.asarray(matrix)
+            row, column = np.nonzero(values)
+            needed = int(np.max(np.abs(row - column), initial=0))
+            if np.triu(values, 1).any() and not np.allclose(values, values.T):
+                raise ValueError("the matrix must be symmetric or lower triangular")
+            if bandwidth is not None and bandwidth < needed:
+                raise ValueError(f"the matrix has bandwidth {needed}, but {bandwidth} was given")
+            bandwidth = needed if bandwidth is None else bandwidth
+        lags = range(check_count("bandwidth", bandwidth, 0), -1, -1)
+        bands = (jnp.diagonal(matrix, -lag) for lag in lags)
+        return cls(jnp.stack([jnp.pad(band, (len(matrix) - len(band), 0)) for band in bands], 1))
+
+
+class Bounded(eqx.Module):
+    """A domain that bounds the outcomes' differences of some order.
+
+    Across gaps and uneven steps it bounds the error of extrapolating the last `order` outcomes by
+    a polynomial, which is the same thing.
+
+    Attributes:
+        order: 0 bounds the outcomes themselves, 1 their changes, and 2 their changes of slope.
+    """
+
+    order: int = eqx.field(static=True)
+
+    def __init__(self, order: int = 1) -> None:
+        self.order = check_count("order", order, 0)
+
+
+class Innovations(eqx.Module):
+    """A domain that bounds the errors of a twitchier Kalman filter of the penalty's own model.
+
+    Attributes:
+        scale: What that filter's noise is multiplied by: a scalar, or one number for each state.
+            At 1 the strategy is the Kalman filter itself. More buys a wider worst case.
+    """
+
+    scale: Float[Array, "*n"]
+
+    def __init__(self, scale: ArrayLike | list) -> None:
+        self.scale = as_float(scale)
+        if self.scale.ndim > 1:
+            raise ValueError(f"scale must be a scalar or a vector, got shape {self.scale.shape}")
+
+
+Penalty = Smooth | StateSpace | Banded | Float[Array, "T T"]
+Domain = Bounded | Innovations | Banded | Float[Array, "T T"]

@@ -1,0 +1,106 @@
+"""Penalties and domains as matrices: conversions, checks, and products that keep exact zeros."""
+
+import math
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Bool, Float
+
+from jaxminimax.games.tracking.forms import Banded, Bounded, Smooth
+from jaxminimax.scans import dot
+
+DENSE_LIMIT = 2048
+
+# How far a matrix may be from symmetric semidefinite, relative to its size. This is float32's
+# rounding in either dtype, since a matrix may have been built in that one.
+SLACK = 4e-6
+
+# Past this many roundings of I + lam K per unit, the matrix forms lose their last digits.
+_MOST_AMPLIFICATION = 2e-3
+
+# How many leading rounds are tested for being free of the penalty.
+_LONGEST_WARMUP = 8
+
+Bands = Float[Array, "T bands"]
+
+
+def _stencil(order: int) -> np.ndarray:
+    return np.array([(-1) ** (order - j) * math.comb(order, j) for j in range(order + 1)])
+
+
+def bands_of(form: Smooth | Bounded | Banded, horizon: int, dtype: np.dtype) -> Bands:
+    """The rows of a structured form, with at least two bands and zeros before the first round."""
+    t = jnp.arange(horizon, dtype=jnp.int32)[:, None]
+    if isinstance(form, Banded):
+        rows = jnp.broadcast_to(form.rows, (horizon, form.rows.shape[-1]))
+    elif isinstance(form, Bounded):
+        table = [np.pad(_stencil(p), (form.order - p, 0)) for p in range(form.order + 1)]
+        rows = jnp.asarray(np.array(table, dtype))[jnp.minimum(t[:, 0], form.order)]
+    else:
+        k, stencil = form.order, _stencil(form.order)
+        rows = jnp.zeros((horizon, k + 1), dtype)
+        for place in range(k + 1):  # The difference that starts `place` rounds before the row's.
+            share = np.pad(stencil[place] * stencil[: place + 1], (k - place, 0)).astype(dtype)
+            inside = (t >= place) & (t - place < horizon - k) | (form.ends == "zero")
+            rows += jnp.where(inside, share[None], 0)
+    rows = jnp.pad(rows, ((0, 0), (max(2 - rows.shape[1], 0), 0)))
+    lags = np.arange(rows.shape[1], dtype=np.int32)[None, ::-1]
+    return jnp.where(t >= lags, rows, 0)
+
+
+def lower_triangle(rows: Bands) -> Float[Array, "T T"]:
+    """The dense lower triangle that `rows` describe."""
+    size, width = rows.shape
+    # Rows that are read back one entry shorter each slide one place to the right.
+    skewed = jnp.pad(rows, ((0, 0), (0, size))).ravel()[: size * (size + width - 1)]
+    return skewed.reshape(size, -1)[:, width - 1 :]
+
+
+def mirrored(lower: Array) -> Array:
+    """The symmetric matrix with this lower triangle."""
+    return lower + jnp.tril(lower, -1).T
+
+
+def is_semidefinite(matrix: Array) -> Bool[Array, ""]:
+    """Whether a matrix is finite, symmetric and positive semidefinite, up to rounding."""
+    matrix = lax.stop_gradient(matrix)
+    size = jnp.max(jnp.sum(jnp.abs(matrix), axis=1))
+    matrix /= jnp.where(size > 0, size, 1)
+    factor = jnp.linalg.cholesky(matrix + SLACK * jnp.eye(len(matrix), dtype=matrix.dtype))
+    return jnp.all(jnp.isfinite(factor)) & jnp.all(jnp.abs(matrix - matrix.T) <= SLACK)
+
+
+def is_well_conditioned(lam: Array, rows: Array) -> Bool[Array, ""]:
+    """Whether `I + lam K` keeps enough of its `I` in this dtype, given K's whole rows."""
+    size = lam * jnp.max(jnp.sum(jnp.abs(rows), axis=1))
+    return size * jnp.finfo(rows.dtype).eps <= _MOST_AMPLIFICATION
+
+
+def settled_product(a: Array, b: Array) -> Array:
+    """`a @ b`, with exact zeros where it cancels to rounding. Its derivatives are unchanged.
+
+    A penalty that ignores polynomials must do so exactly: legal outcomes grow like a power of T,
+    and would turn its rounding errors into regret.
+    """
+    product = dot(a, b)
+    rounding = 4 * jnp.finfo(product.dtype).eps * dot(jnp.abs(a), jnp.abs(b))
+    return product - lax.stop_gradient(jnp.where(jnp.abs(product) <= rounding, product, 0))
+
+
+def responses(domain: Array) -> Array:
+    """`inv(V)` for a unit lower-triangular V: column `s` is the outcomes that z_s alone brings."""
+    identity = jnp.eye(len(domain), dtype=domain.dtype)
+    return solve_triangular(domain, identity, lower=True, unit_diagonal=True)
+
+
+def scored_rounds(horizon: int, warmup: int | None, strain: Array, most: int) -> Array:
+    """1 for each round after the warm-up, else 0.
+
+    By default the warm-up is the leading rounds, `most` at most, whose outcome the penalty is
+    blind to: those with a zero column in `strain = K inv(V)`.
+    """
+    blind = jnp.all(strain[:, : min(most, _LONGEST_WARMUP)] == 0, axis=0)
+    count = jnp.sum(jnp.cumsum(~blind) == 0) if warmup is None else warmup
+    return (jnp.arange(horizon) >= count).astype(strain.dtype)

@@ -1,0 +1,282 @@
+"""State-space models of the comparator, and how each pins down a start that is left free.
+
+The domain is a second filter on the same model, the anchor. For `Bounded(p)` its gain is a
+polynomial, which `lift` places in the model's state.
+"""
+
+import abc
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxminimax.games.tracking import polynomials
+from jaxminimax.games.tracking.forms import Bounded, Innovations, Smooth, StateSpace
+from jaxminimax.games.tracking.matrices import settled_product
+from jaxminimax.scans import dot, outer, squared_norm
+
+
+class Dynamics(NamedTuple):
+    """The model in one round: the step that leads into it, and how its state is observed."""
+
+    transition: Float[Array, "n n"]
+    observation: Float[Array, " n"]
+    noise: Float[Array, "n n"]
+    elapsed: Any
+
+
+class Search(NamedTuple):
+    """What an observation does for a state that is still partly free.
+
+    Attributes:
+        locates: Whether it pins down one more direction, which the comparator then fits for free.
+        gain: The Kalman gain if so.
+        if_observed: What remains free after it.
+        if_missing: What remains free without it.
+    """
+
+    locates: Bool[Array, ""]
+    gain: Float[Array, " n"]
+    if_observed: Any
+    if_missing: Any
+
+
+class Model(eqx.Module):
+    """A penalty and a domain in state-space form.
+
+    Attributes:
+        lam: The penalty's weight.
+        scale: The noise multiplier of an `Innovations` domain, or None.
+        order: The order of a `Bounded` domain, or 0.
+        warmup: How many observed rounds go unscored, or None for those that locate the series.
+    """
+
+    lam: Float[Array, ""]
+    scale: Float[Array, "*n"] | None
+    order: int = eqx.field(static=True)
+    warmup: int | None = eqx.field(static=True)
+
+    @property
+    def observation_noise(self) -> Array:
+        """Both noises are divided by `1 + lam`, so that `lam` may be 0 or huge."""
+        return self.lam / (1 + self.lam)
+
+    @property
+    def waits(self) -> bool:
+        """Whether the model starts at the first observed round, rather than the first round."""
+        return True
+
+    @property
+    @abc.abstractmethod
+    def depth(self) -> int:
+        """How many of the last observed times its polynomials go through."""
+
+    @property
+    @abc.abstractmethod
+    def lift(self) -> Float[Array, "n order"]:
+        """The state of each of the anchor's basic polynomials."""
+
+    def cues(self, elapsed: Array | None) -> Array | None:
+        """What varies from round to round, if anything does."""
+        return elapsed
+
+    @abc.abstractmethod
+    def dynamics(self, cue: Array | None) -> Dynamics:
+        """A round's matrices, given its cue."""
+
+    @abc.abstractmethod
+    def start(self) -> tuple[Float[Array, "n n"], Any]:
+        """The first covariance, before dividing by `1 + lam`, and what is left free."""
+
+    @abc.abstractmethod
+    def search(self, free: Any, dynamics: Dynamics, ages: Array, seen: Array) -> Search:
+        """Looks for a free direction that this round's observation would pin down."""
+
+    @abc.abstractmethod
+    def rewind(self, cue: Array | None, started: Array) -> Float[Array, "n n"]:
+        """Takes a free direction one round back."""
+
+
+class SmoothModel(Model):
+    """`Smooth`: a polynomial whose highest difference takes the noise."""
+
+    penalty: Smooth = eqx.field(static=True)
+
+    @property
+    def waits(self) -> bool:
+        return self.penalty.ends == "free"
+
+    @property
+    def depth(self) -> int:
+        return max(self.penalty.order, self.order)
+
+    @property
+    def lift(self) -> Any:
+        k, p = self.penalty.order, self.order
+        if self.waits:
+            return np.eye(self.depth, p, dtype=self.lam.dtype)
+        # The far end's penalty needs the comparator's own state, so keep a copy of the anchor's.
+        return np.vstack([np.eye(k, p), np.eye(p)]).astype(self.lam.dtype)
+
+    @property
+    def shift(self) -> np.ndarray:
+        """The transition less the identity."""
+        k, p = self.penalty.order, self.order
+        if self.waits:
+            return np.eye(self.depth, k=1, dtype=self.lam.dtype)
+        own, anchor, chain = np.eye(k, k=1), np.eye(p, k=1), np.eye(k, p)
+        blocks = [[own, chain @ anchor - own @ chain], [np.zeros((p, k)), anchor]]
+        return np.block(blocks).astype(self.lam.dtype)
+
+    def dynamics(self, cue: Array | None) -> Dynamics:
+        shift, steps = self.shift, 1.0 if cue is None else cue
+        observation: Any = np.eye(len(shift), dtype=shift.dtype)[0]
+        noise = polynomials.gathered_noise(shift, self.penalty.order, steps)
+        return Dynamics(polynomials.transition(shift, steps), observation, noise, steps)
+
+    def start(self) -> tuple[Any, None]:
+        k = self.penalty.order
+        return polynomials.gathered_noise(self.shift, k, 0.0 if self.waits else k - 1.0), None
+
+    def search(self, free: None, dynamics: Dynamics, ages: Array, seen: Array) -> Search:
+        k = self.penalty.order if self.waits else 0
+        basis = np.eye(len(self.shift), k, dtype=self.lam.dtype)
+        return Search(seen < k, polynomials.spike(ages, basis), None, None)
+
+    def rewind(self, cue: Array | None, started: Array) -> Any:
+        return polynomials.transition(self.shift, -1.0 if cue is None else -cue)
+
+
+class Free(NamedTuple):
+    """The directions of a state that no observation has pinned down.
+
+    Attributes:
+        basis: Its columns span them. The first ones are the anchor's polynomials.
+        count: How many there are.
+        size: The largest squared size that the basis has had, which scales its rounding errors.
+    """
+
+    basis: Float[Array, "n columns"]
+    count: Array
+    size: Float[Array, ""]
+
+
+class GeneralModel(Model):
+    """`StateSpace`. With `Bounded(p)`, the anchor's polynomial takes `p` more states.
+
+    The comparator never uses those. They reach the others only by the amount that the model fails
+    to hold polynomials itself, which is exactly zero for one with a level or a trend.
+
+    Attributes:
+        chain: The model's nearest states to each of the anchor's polynomials.
+        held: Which of those polynomials the model holds exactly.
+    """
+
+    transition: Float[Array, "n n"]
+    observation: Float[Array, "*T n"]
+    noise: Float[Array, "n n"]
+    variances: Float[Array, " n"]
+    chain: Float[Array, "own order"]
+    held: Bool[Array, " order"]
+
+    @classmethod
+    def of(cls, penalty: StateSpace, lam: Array, scale: Any, p: int, warmup: int | None) -> Self:
+        own, dtype = len(penalty.transition), lam.dtype
+        noise = jnp.diag(penalty.noise) if penalty.noise.ndim == 1 else penalty.noise
+        variances = jnp.full(own, jnp.inf, dtype) if penalty.start is None else penalty.start
+        chain, misfit = _polynomial_chain(penalty, p)
+        anchor = polynomials.transition(np.eye(p, k=1, dtype=dtype), 1.0) if p else np.eye(0)
+        transition = jnp.pad(jnp.hstack([penalty.transition, misfit[:own]]), ((0, p), (0, 0)))
+        seen_misfit = misfit[own:].reshape(*penalty.observation.shape[:-1], p)
+        return cls(
+            lam,
+            scale,
+            p,
+            warmup,
+            transition=transition + np.pad(anchor, (own, 0)).astype(dtype),
+            observation=jnp.concatenate([penalty.observation, seen_misfit], -1),
+            noise=jnp.pad(noise, (0, p)),
+            variances=jnp.pad(variances, (0, p)),
+            chain=chain,
+            held=jnp.cumsum(jnp.any(misfit != 0, axis=0)) == 0,
+        )
+
+    @property
+    def depth(self) -> int:
+        return self.order
+
+    @property
+    def lift(self) -> Array:
+        return jnp.vstack([self.chain, jnp.eye(self.order, dtype=self.chain.dtype)])
+
+    def cues(self, elapsed: Array | None) -> Array | None:
+        return self.observation if self.observation.ndim == 2 else None
+
+    def dynamics(self, cue: Array | None) -> Dynamics:
+        return Dynamics(self.transition, self.observation if cue is None else cue, self.noise, 1.0)
+
+    def start(self) -> tuple[Array, Free]:
+        free = jnp.isinf(self.variances)
+        guides = jnp.pad(self.chain, ((0, self.order), (0, 0)))
+        usable = self.held & jnp.all(free[:, None] | (guides == 0))
+        basis = jnp.hstack([jnp.where(usable[None], guides, 0), jnp.diag(jnp.where(free, 1, 0))])
+        basis = basis.astype(guides.dtype)
+        count = jnp.sum(free, dtype=jnp.int32)
+        return jnp.diag(jnp.where(free, 0, self.variances)), Free(basis, count, squared_norm(basis))
+
+    def search(self, free: Free, dynamics: Dynamics, ages: Array, seen: Array) -> Search:
+        basis = jnp.where(seen > 0, dot(dynamics.transition, free.basis), free.basis)
+        size = lax.stop_gradient(jnp.maximum(free.size, squared_norm(basis)))
+        visible = dot(dynamics.observation, basis)
+        floor = jnp.finfo(basis.dtype).eps * size * squared_norm(dynamics.observation)
+        # Any visible direction will do. The anchor's own makes the two filters agree at first.
+        guide = jnp.where((jnp.arange(len(visible), dtype=seen.dtype) == seen), visible, 0)
+        mix = jnp.where((seen < self.order) & (squared_norm(guide) > floor), guide, visible)
+        locates = (free.count > 0) & (squared_norm(mix) > floor)
+        gain = dot(basis, jnp.where(locates, mix, 0)) / jnp.where(locates, squared_norm(mix), 1)
+        count = free.count - locates.astype(free.count.dtype)
+        rest = jnp.where(count > 0, basis - outer(gain, visible), 0)
+        return Search(locates, gain, Free(rest, count, size), Free(basis, free.count, size))
+
+    def rewind(self, cue: Array | None, started: Array) -> Array:
+        identity = jnp.eye(len(self.transition), dtype=self.transition.dtype)
+        return jnp.where(started, jnp.linalg.pinv(self.transition), identity)
+
+
+def _polynomial_chain(penalty: StateSpace, p: int) -> tuple[Array, Array]:
+    """The states that best play the polynomials `C(t, j)`, `j < p`, and how far they miss.
+
+    Column `j` should solve `(A - I) e_j = e_{j-1}` and `H e_j = [j == 0]`. Any chain gives the
+    same game; an exact one keeps a large level out of the quadratic forms.
+    """
+    own, dtype = len(penalty.transition), penalty.transition.dtype
+    rows = jnp.atleast_2d(penalty.observation)
+    system = jnp.vstack([penalty.transition - jnp.eye(own, dtype=dtype), rows])
+    chain, misfit = jnp.zeros((own, 0), dtype), jnp.zeros((len(system), 0), dtype)
+    inverse = jnp.linalg.pinv(lax.stop_gradient(system)) if p else system.T
+    target = jnp.pad(jnp.ones(len(rows), dtype), (own, 0))
+    for _ in range(p):
+        column = dot(inverse, target)
+        column = lax.stop_gradient(column + dot(inverse, target - dot(system, column)))
+        rounding = 4 * jnp.finfo(dtype).eps * jnp.max(jnp.abs(column))
+        column = jnp.where(jnp.abs(column) > rounding, column, 0)
+        miss = settled_product(jnp.column_stack([target, -system]), jnp.insert(column, 0, 1))
+        chain, misfit = jnp.column_stack([chain, column]), jnp.column_stack([misfit, miss])
+        target = jnp.pad(column, (0, len(rows)))
+    return chain, misfit
+
+
+def model_of(
+    penalty: Smooth | StateSpace, domain: Bounded | Innovations, lam: Array, warmup: int | None
+) -> Model:
+    """The state-space form of a penalty and a domain."""
+    scale, p = (None, domain.order) if isinstance(domain, Bounded) else (domain.scale, 0)
+    if isinstance(penalty, Smooth):
+        if penalty.order:
+            return SmoothModel(lam, scale, p, warmup, penalty)
+        one = jnp.ones_like(lam, shape=1)
+        penalty = StateSpace(0 * one[None], one, noise=one, start=one)
+    return GeneralModel.of(penalty, lam, scale, p, warmup)

@@ -1,0 +1,85 @@
+"""One round of tracking, whatever form the game is solved in."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxminimax.games.contract import Law
+from jaxminimax.games.records import Entry
+from jaxminimax.games.single_shot import (
+    free_move,
+    into_ball,
+    sphere_law,
+    squared_ratio,
+    within_ball,
+)
+from jaxminimax.scans import outer
+
+
+class Signals(NamedTuple):
+    """What a strategy's filter gives in a round. The prediction is `centre + lean`.
+
+    Attributes:
+        centre: The middle of the round's domain.
+        lean: How far from there the strategy predicts.
+        z: The outcome less `centre`, which is what the domain bounds.
+        innovation: The error of the comparator's Kalman filter, in the forms that have one.
+    """
+
+    centre: Array
+    lean: Array
+    z: Array
+    innovation: Array | None = None
+
+
+def eliminate(
+    past: Float[Array, "n n"], b: Float[Array, " n"], c: Float[Array, ""], u: Float[Array, " n"]
+) -> tuple[Float[Array, "n n"], Float[Array, " n"]]:
+    """One step of the R_t recursion: solves a round's single-shot game for every history at once.
+
+    With history `s`, outcome `y` and `R_t = [[past, b], [b', c]]`, the domain bounds `y + u's`.
+    If `c >= 0` the adversary goes to the domain's edge, and otherwise it plays our prediction.
+
+    Returns:
+        `R_{t-1}`, and the weights `g` of the prediction `g's`.
+    """
+    edge = jnp.maximum(c, 0)
+    w = b - edge * u
+    g = free_move(c, w)
+    return past + outer(w, g) - outer(edge * u, u), g
+
+
+def entry_of(signals: Signals, c: Array, scored: Array, bound: Array) -> Entry:
+    """A round's entry, with no comparator loss yet.
+
+    `c` and the weight `scored`, 0 or 1, are scalars or have the outcome's shape. They multiply
+    rather than select, so that a NaN outcome is noticed in unscored rounds too.
+    """
+    z, lean = scored * signals.z, scored * signals.lean
+    squared_error = (z - lean) ** 2
+    edge = jnp.maximum(c, 0)
+    squared_scale = squared_ratio(z, bound)
+    loss = jnp.sum(squared_error)
+    return Entry(
+        loss=loss,
+        comparator_loss=jnp.zeros_like(loss),
+        term=jnp.sum(edge * z**2 + jnp.minimum(c, 0) * squared_error),
+        allowance=jnp.max(scored * edge) * bound**2,
+        squared_scale=squared_scale,
+        in_domain=within_ball(squared_scale),
+        unclipped=within_ball(squared_ratio(lean, bound)),
+    )
+
+
+def scored_loss(prediction: Array, y: Array, scored: Array) -> Float[Array, ""]:
+    """Anybody's square loss. Unscored outcomes and predictions may be NaN."""
+    return jnp.sum(jnp.where(scored > 0, y - prediction, 0) ** 2)
+
+
+def hardest_law(signals: Signals, c: Array, bound: Array) -> Law:
+    """The maximin law: the prediction is its mean, wherever the domain allows that."""
+    mean = signals.lean / jnp.where(bound > 0, bound, 1)
+    points, probabilities = sphere_law(mean)
+    points = jnp.where(jnp.max(c) >= 0, points, into_ball(mean)[None])
+    return Law(signals.centre[None] + bound * points, probabilities)

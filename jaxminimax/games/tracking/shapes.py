@@ -1,0 +1,116 @@
+"""What a tracking game refuses before it looks at a number: shapes, sizes and combinations."""
+
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import numpy as np
+
+from jaxminimax.games.arrays import as_float
+from jaxminimax.games.tracking.forms import Banded, Bounded, Innovations, Smooth, StateSpace
+from jaxminimax.games.tracking.matrices import DENSE_LIMIT
+
+if TYPE_CHECKING:
+    from jaxminimax.games.tracking.game import Tracking
+
+
+def as_form(name: str, value: Any, forms: tuple[type, ...], horizon: int | None) -> Any:
+    """A penalty or a domain as one of its structured `forms`, or as a dense array."""
+    if isinstance(value, forms):
+        return value
+    names = ", ".join(form.__name__ for form in forms)
+    if isinstance(value, eqx.Module | str | type) or value is None:
+        raise TypeError(f"{name} must be one of {names}, or a T x T array; got {value!r}")
+    if horizon is not None and horizon > DENSE_LIMIT:
+        raise ValueError(
+            f"a dense {name} costs O(T^3), so it takes a horizon of at most {DENSE_LIMIT}, got "
+            f"{horizon}. The structured forms cost O(T): {names}"
+        )
+    return as_float(value)
+
+
+def check_elapsed(penalty: Any, shape: tuple[int, ...]) -> None:
+    """Raises unless the penalty can take a round's elapsed time of this shape."""
+    if not isinstance(penalty, Smooth) or not penalty.order:
+        raise ValueError(
+            "uneven time steps need a Smooth penalty of order 1 or more. With a StateSpace, mark "
+            "each step that has no outcome as missing"
+        )
+    if shape:
+        raise ValueError(f"each round takes one elapsed time, got shape {shape} for a round")
+
+
+def check_shapes(game: "Tracking") -> None:
+    """Raises `ValueError` unless the game's parts fit each other."""
+    if game.lam.ndim:
+        raise ValueError(f"lam must be a scalar, got shape {game.lam.shape}; use jax.vmap")
+    if isinstance(game.domain, Innovations):
+        _check_innovations(game.penalty, game.domain)
+    filtered = isinstance(game.domain, Bounded | Innovations)
+    if isinstance(game.penalty, StateSpace) and not filtered:
+        raise ValueError("a StateSpace penalty takes a Bounded or an Innovations domain")
+    filtered &= isinstance(game.penalty, Smooth | StateSpace)
+    if not filtered and (game.horizon is None or game.gaps or game.elapsed is not None):
+        raise ValueError(
+            "streams, gaps and uneven times need a Smooth or StateSpace penalty, and a Bounded or "
+            "Innovations domain. A matrix describes a fixed number of observed rounds"
+        )
+    if game.horizon is None:
+        _check_stream(game)
+    else:
+        _check_rows(game, game.horizon)
+
+
+def _check_innovations(penalty: Any, domain: Innovations) -> None:
+    if isinstance(penalty, StateSpace):
+        states = len(penalty.transition)
+    elif isinstance(penalty, Smooth) and penalty.ends == "free":
+        states = max(penalty.order, 1)
+    else:
+        raise ValueError(
+            "an Innovations domain needs a StateSpace penalty, or Smooth with free ends"
+        )
+    _check_shape("the domain's scale", domain.scale, (), (states,))
+
+
+def _check_stream(game: "Tracking") -> None:
+    penalty, domain = game.penalty, game.domain
+    if game.missing is not None:
+        raise ValueError("a stream takes no mask of missing rounds: play NaN in its gaps")
+    if game.elapsed is not None:
+        raise ValueError("a stream takes its times as it goes: pass x=jm.elapsed(times) to play")
+    _check_shape("a stream's bound", game.bound, ())
+    if isinstance(penalty, StateSpace):
+        _check_shape("a stream's observation", penalty.observation, (len(penalty.transition),))
+    if isinstance(penalty, Smooth) and penalty.ends == "zero":
+        raise ValueError("a stream has no last round, so its penalty needs ends='free'")
+    if isinstance(penalty, Smooth) and isinstance(domain, Bounded) and domain.order > penalty.order:
+        raise ValueError(
+            f"in a stream the domain's order, {domain.order}, cannot exceed the penalty's, "
+            f"{penalty.order}: legal series would outrun the comparator, with no limit on regret"
+        )
+
+
+def _check_rows(game: "Tracking", horizon: int) -> None:
+    _check_shape("bound", game.bound, (), (horizon,))
+    for name, form in (("penalty", game.penalty), ("domain", game.domain)):
+        if isinstance(form, Banded):
+            bands = form.rows.shape[-1]
+            _check_shape(f"the {name}'s rows", form.rows, (bands,), (horizon, bands))
+        elif isinstance(form, StateSpace):
+            states = len(form.transition)
+            _check_shape("observation", form.observation, (states,), (horizon, states))
+        elif not isinstance(form, eqx.Module):
+            _check_shape(f"a dense {name}", form, (horizon, horizon))
+    if game.missing is not None:
+        _check_shape("missing", game.missing, (horizon,))
+        if game.missing.dtype != np.bool_:
+            raise ValueError(f"missing must be a boolean mask, got dtype {game.missing.dtype}")
+    if game.elapsed is not None:
+        _check_shape("times", game.elapsed, (horizon,))
+        check_elapsed(game.penalty, ())
+
+
+def _check_shape(name: str, value: Any, *shapes: tuple[int, ...]) -> None:
+    if value.shape not in shapes:
+        wanted = " or ".join(str(shape) for shape in shapes)
+        raise ValueError(f"{name} must have shape {wanted}, got {value.shape}")

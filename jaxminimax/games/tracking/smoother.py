@@ -1,0 +1,81 @@
+"""The best path in hindsight, for a penalty in state-space form: a filter, then a backward pass."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from jaxminimax.games.tracking.filtered import closing_form
+from jaxminimax.games.tracking.forms import Bounded, Smooth, StateSpace
+from jaxminimax.games.tracking.models import model_of
+from jaxminimax.games.tracking.recursions import (
+    Estimate,
+    Knowledge,
+    first_estimate,
+    first_knowledge,
+    follow,
+    learn,
+)
+from jaxminimax.scans import along, dot, linear_scan, outer, sweep
+
+
+def smooth(
+    penalty: Smooth | StateSpace,
+    lam: Array,
+    y: Array,
+    elapsed: Array | None,
+    observed: Bool[Array, " T"] | None,
+) -> Array:
+    """The path that minimises its square loss on the observed rounds plus `lam` times its penalty.
+
+    The backward pass carries `r`, the pull of the later outcomes on the state: the smoothed state
+    is the filtered one plus `P r`.
+    """
+    # Anchored on the last outcome, the filter keeps its precision on series far from zero.
+    has_level = isinstance(penalty, Smooth) and penalty.ends == "free" and penalty.order > 0
+    model = model_of(penalty, Bounded(int(has_level)), lam, None)
+    rho, cues = model.observation_noise, model.cues(elapsed)
+
+    def forwards(knowledge: Knowledge, row: Any) -> tuple[Knowledge, Any]:
+        dynamics = model.dynamics(row[0])
+        lesson = learn(model, knowledge, dynamics)
+        after, gains = lesson.given(row[1])
+        gap = None
+        if row[1] is not None:
+            column = dot(lesson.if_missing.covariance, dynamics.observation)
+            gap = row[1], column, lesson.locates & row[1], (knowledge.seen > 0) | (not model.waits)
+        return after, (gains.kalman, gains.anchor, gains.precision, gap)
+
+    def innovate(row: Any, estimate: Estimate, y: Array) -> tuple[Estimate, Array | None]:
+        cue, kalman, anchor = row
+        estimate, signals = follow(estimate, y, model.dynamics(cue), kalman, anchor, 0 * kalman)
+        return estimate, signals.innovation
+
+    def backwards(row: Any, carry: Any, innovation: Array) -> tuple[Any, Array]:
+        (cue, kalman, precision, gap), (pull, free) = row, carry
+        transition, observation, *_ = model.dynamics(cue)
+        surprise = precision * innovation - dot(kalman, pull)
+        pull = pull + outer(observation, surprise)
+        residual, earlier = rho * surprise, dot(transition.T, pull)
+        if gap is None:
+            return (earlier, None), residual
+        # In a gap the path is the forecast, plus P r, plus the part of the state that was still
+        # free, which the later rounds that pin it down have settled.
+        here, column, locates, started = gap
+        unexplained = innovation - dot(column, pull) - dot(observation, free)
+        free = free + outer(kalman, jnp.where(locates, unexplained - residual, 0))
+        carry = jnp.where(started, earlier, pull), dot(model.rewind(cue, started), free)
+        return carry, jnp.where(here, residual, unexplained)
+
+    if observed is not None:
+        y = jnp.where(along(observed, y), y, 0)
+    end, (kalman, anchor, precision, gaps) = sweep(
+        forwards, first_knowledge(model), (cues, observed), length=len(y)
+    )
+    blank = first_estimate(model, jnp.zeros_like(y[0]))
+    last, innovations = linear_scan(innovate, blank, (cues, kalman, anchor), y)
+    closing = closing_form(model, end)
+    pull = blank.offset if closing is None else -dot(closing, last.offset)
+    carry = pull, None if observed is None else blank.offset
+    rows = cues, kalman, precision, gaps
+    return y - linear_scan(backwards, carry, rows, innovations, reverse=True)[1]
