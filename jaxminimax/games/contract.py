@@ -39,7 +39,8 @@ class Game(eqx.Module):
 
     def __check_init__(self) -> None:
         if is_concrete(self):
-            with jax.ensure_compile_time_eval():
+            # Not ensure_compile_time_eval, which would compile each constant of the check apart.
+            with jax.core.eval_context():
                 raise_if_known(_check(self))
 
     @abc.abstractmethod

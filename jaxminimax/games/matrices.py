@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxminimax.games.arrays import as_float
+from jaxminimax.games.status import is_concrete
 from jaxminimax.scans import dot, outer
 
 
@@ -21,7 +22,9 @@ def as_square(name: str, value: ArrayLike, dim: int) -> Float[Array, "d d"]:
             f"{name} must be a ({dim}, {dim}) matrix, its diagonal or a scalar, got shape "
             f"{array.shape}"
         )
-    with jax.ensure_compile_time_eval():
+    if not is_concrete(array):
+        return _diagonal_matrix(array, dim)
+    with jax.core.eval_context():  # A known value stays known inside `jit`, to be checked.
         return _diagonal_matrix(array, dim)
 
 
