@@ -118,10 +118,10 @@ def steady_state(model: Model) -> tuple[Steady, Bool[Array, ""]]:
         anchor = settled(anchor_noise(model.scale, noise))[0]
     anchor = jnp.where(noisy, anchor, 0)
     keep = jnp.maximum(keep, jnp.finfo(keep.dtype).tiny ** 0.25)
-    gains = Gains(kalman, anchor, precision, keep, jnp.True_)
+    gains = Gains(kalman, anchor, precision, keep, jnp.array(True))
     control = _Control(*round_form(dynamics, gains), rho * precision, keep)
     c = jnp.exp(_settled_log_c(control))
-    follows = jnp.True_
+    follows = jnp.array(True)
     if isinstance(model, GeneralModel):
         reached = noisy[: len(model.chain), None] | (model.chain == 0)
         follows = jnp.all(model.held) & jnp.all(reached)

@@ -80,7 +80,7 @@ class StreamStrategy(Strategy):
         return _forecast(self, state, check_count("steps", steps, 1))
 
     def exact(self) -> Bool[Array, ""]:
-        return jnp.False_
+        return jnp.array(False)
 
     def blank_memory(self, zero: Array) -> Memory:
         knowledge = first_knowledge(self.model)
