@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Sequence
 
+from jaxminimax.extras import install_command
+
 EXTRAS = {"duckdb", "matplotlib", "narwhals", "rich", "typer"}
 
 
@@ -16,6 +18,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         package = (error.name or "").partition(".")[0]
         if package not in EXTRAS:
             raise
-        advice = 'in a clone of jaxminimax, run: pip install ".[cli]"'
-        print(f"error: this command needs {package}; {advice}", file=sys.stderr)
+        advice = f"Install it with: {install_command('cli')}"
+        print(f"error: this command needs {package}. {advice}", file=sys.stderr)
         return 1

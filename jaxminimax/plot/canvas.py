@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxminimax.extras import install_command
+
 try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 except ModuleNotFoundError as error:
-    error.add_note('Plots need an extra. In a clone of jaxminimax, run: pip install ".[plot]"')
+    error.add_note(f"Plots need an extra. Install it with: {install_command('plot')}")
     raise
 
 # Told apart in grey and with any common colour blindness.
