@@ -19,12 +19,14 @@ from jaxminimax.games.tracking import (
 from jaxminimax.games.verbs import hindsight, is_exact, play, regret, solve
 from jaxminimax.storage import load, save
 from jaxminimax.streams import Streams
+from jaxminimax.tuning import Fit, tune
 
 __all__ = [
     "Ball",
     "Banded",
     "Bounded",
     "Certificate",
+    "Fit",
     "Game",
     "Innovations",
     "Learner",
@@ -47,4 +49,5 @@ __all__ = [
     "save",
     "single_shot",
     "solve",
+    "tune",
 ]

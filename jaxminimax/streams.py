@@ -43,6 +43,12 @@ def as_flags(name: str, flags: ArrayLike | None, length: int) -> Bool[Array, " n
     return flags
 
 
+def outline(tree: Any, batch_axes: int = 0) -> Any:
+    """What two pytrees must share to stand in for each other."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, [(leaf.shape[batch_axes:], leaf.dtype) for leaf in leaves]
+
+
 @register
 class Streams(eqx.Module):
     """A fleet of independent streams. Every method gives a new fleet, and changes nothing.
@@ -122,7 +128,7 @@ class Streams(eqx.Module):
         """Appends a number of new streams with the shared strategy, or another fleet."""
         if isinstance(newcomers, Streams):
             ours, theirs = _with_own_strategies(self), _with_own_strategies(newcomers)
-            if _outline(ours) != _outline(theirs):
+            if outline(ours, 1) != outline(theirs, 1):
                 raise ValueError("only fleets of the same kind of game, outcome and dtype can join")
             return _concatenate(ours, theirs)
         if self.strategy.status.ndim:
@@ -220,8 +226,3 @@ def _concatenate(first: Any, second: Any) -> Any:
 @jax.jit
 def _take(tree: Any, rows: Array) -> Any:
     return jax.tree.map(functools.partial(jnp.take, indices=rows, axis=0), tree)
-
-
-def _outline(streams: Streams) -> Any:
-    leaves, structure = jax.tree.flatten(streams)
-    return structure, [(leaf.shape[1:], leaf.dtype) for leaf in leaves]

@@ -42,7 +42,7 @@ def rebuild_strategy(game: Game, arrays: dict[str, Array], batch_axes: int) -> S
     shapes = {name: a.shape[batch_axes:] for name, a in arrays.items()}
     if shapes != {name: a.shape for name, a in own_arrays(blank).items()}:
         return None
-    return _filled(blank, arrays | {f"game.{name}": a for name, a in named_arrays(game).items()})
+    return filled(blank, arrays | {f"game.{name}": a for name, a in named_arrays(game).items()})
 
 
 def rebuild_state(strategy: Strategy, arrays: dict[str, Array]) -> State | None:
@@ -50,8 +50,9 @@ def rebuild_state(strategy: Strategy, arrays: dict[str, Array]) -> State | None:
     single = one_of(strategy, strategy.status.ndim)
     outcome = jax.ShapeDtypeStruct(single.game.outcome_shape or (), single.value.dtype)
     blank = jax.eval_shape(Strategy.init, single, outcome)
-    return _filled(blank, arrays) if arrays.keys() == named_arrays(blank).keys() else None
+    return filled(blank, arrays) if arrays.keys() == named_arrays(blank).keys() else None
 
 
-def _filled(blank: Any, arrays: dict[str, Array]) -> Any:
+def filled(blank: Any, arrays: dict[str, Any]) -> Any:
+    """The pytree `blank` with the leaves that `arrays` names."""
     return jax.tree.unflatten(jax.tree.structure(blank), [arrays[n] for n in named_arrays(blank)])

@@ -1,0 +1,120 @@
+"""A wrapper that corrects any model for the drift in its errors."""
+
+from collections.abc import Callable
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxminimax.games.arrays import as_array, float_dtype
+from jaxminimax.games.records import Result, State
+from jaxminimax.games.tracking import Tracking
+from jaxminimax.games.verbs import solve
+from jaxminimax.nn.learnable import LearnableGame
+from jaxminimax.nn.sequence import checked, like_input, run
+from jaxminimax.streams import as_flags
+from jaxminimax.tuning.leaves import Free
+
+
+class DriftCorrector(eqx.Module):
+    """Adds to a model's prediction the residual that its earlier residuals predict.
+
+    The residuals `y - model(x)` are the outcomes of `Tracking(None, lam, **options)`. So on any
+    data the corrected loss is at most that of the model plus the best smooth correction in
+    hindsight, with its penalty, plus `result(state).certificate.guarantee`. No correction at all
+    is among the rivals.
+
+    Args:
+        model: Maps one row of inputs to one prediction. If it is a module, it trains too. With
+            None the inputs are the predictions themselves, which suits a sequence model.
+        lam: The starting λ, which must be positive if it is learned.
+        free: The game's leaves to learn, as in `tune`. With `()` they all stay as given.
+        **options: For `Tracking`: `penalty`, `domain`, `bound` or `missing`.
+
+    Example:
+        >>> corrector = DriftCorrector(lambda x: 2 * x)
+        >>> x = jnp.arange(3.0)
+        >>> predictions, state = corrector(x, 2 * x + 10)
+        >>> predictions.tolist()
+        [0.0, 12.0, 14.0]
+    """
+
+    model: Callable[..., Array] | None
+    learnable: LearnableGame
+
+    def __init__(
+        self,
+        model: Callable[..., Array] | None,
+        lam: ArrayLike = 10.0,
+        *,
+        free: Free = "lam",
+        **options: Any,
+    ) -> None:
+        self.model, self.learnable = model, LearnableGame(Tracking(None, lam, **options), free)
+
+    @property
+    def game(self) -> Tracking:
+        """The residuals' game, with the parameters learned so far."""
+        return self.learnable(jnp.result_type(float))  # pyright: ignore[reportReturnType]
+
+    def __call__(
+        self,
+        x: Any,
+        y: Float[ArrayLike, "T ..."],
+        state: State | None = None,
+        *,
+        mask: ArrayLike | None = None,
+        reset: ArrayLike | None = None,
+        key: Array | None = None,
+    ) -> tuple[Float[Array, "T ..."], State]:
+        """The corrected predictions, in the model's dtype, and the last state.
+
+        Row `t` uses `y` up to row `t - 1`. To predict before a target is known, pass NaN for it
+        and drop the state that comes back.
+
+        Args:
+            x: The model's inputs: a pytree of arrays with one row for each round.
+            y: The targets. NaN is a gap: time passes, and nothing is seen.
+            state: From an earlier call, to go on where that stopped.
+            mask: `(T,)`, false on padding, where time stands still and `y` is ignored.
+            reset: `(T,)`, true on each row that begins a new sequence.
+            key: If given, each row's `model(x, key=...)` gets a key of its own.
+        """
+        y, model = as_array(y), self.model
+        if y.ndim == 0:
+            raise ValueError("y must have one row for each round, got a scalar")
+        if model is None:
+            base = as_array(x)
+        elif key is None:
+            base = jax.vmap(model)(x)
+        else:
+            base = jax.vmap(lambda x, key: model(x, key=key))(x, jax.random.split(key, len(y)))
+        if base.shape != y.shape:
+            raise ValueError(
+                f"the model's predictions have shape {base.shape}, but y has {y.shape}"
+            )
+        flags = as_flags("mask", mask, len(y)), as_flags("reset", reset, len(y))
+        return checked(*_apply(self.learnable, base, y, state, *flags))
+
+    def result(self, state: State) -> Result:
+        """The corrected loss since the last reset, with its regret and guarantee."""
+        return solve(self.learnable(state.ledger.loss.value.dtype)).result(state)
+
+
+@jax.jit
+def _apply(
+    learnable: LearnableGame,
+    given: Array,
+    y: Array,
+    state: State | None,
+    mask: Array | None,
+    reset: Array | None,
+) -> tuple[Array, State]:
+    base = given.astype(float_dtype(given.dtype))
+    y = y.astype(base.dtype)
+    # A NaN from the model must not pass for a gap, so it becomes an outcome that is refused.
+    residuals = jnp.where(jnp.isnan(base) & ~jnp.isnan(y), jnp.inf, y - base)
+    corrections, state = run(solve(learnable(base.dtype)), residuals, None, state, mask, reset)
+    return like_input(base + corrections, given), state

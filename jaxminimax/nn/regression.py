@@ -1,0 +1,94 @@
+"""A head that fits a linear model in context."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxminimax.games.arrays import as_array, float_dtype
+from jaxminimax.games.records import State
+from jaxminimax.games.regression import Regression
+from jaxminimax.games.verbs import solve
+from jaxminimax.nn.learnable import LearnableGame
+from jaxminimax.nn.sequence import checked, like_input, run
+from jaxminimax.streams import as_flags
+from jaxminimax.tuning.leaves import Free
+
+
+class RegressionHead(eqx.Module):
+    """Predicts each label from its row's features, and from the labelled rows before it.
+
+    It plays `Regression(None, dim=features, budget=budget)`. Gradients reach the features, so the
+    network below learns features in which each sequence's task is linear. A row costs
+    O(features^2).
+
+    Args:
+        features: The length of a row of features.
+        budget: The starting precision, in the units of `x x'`: a scalar, a diagonal or a matrix.
+            A larger one makes the head slower to trust a few rows.
+        free: The game's leaves to learn, as in `tune`. With `()` the head has no parameters.
+
+    Example:
+        >>> head = RegressionHead(features=1, budget=0.01)
+        >>> predictions, state = head(jnp.ones((200, 1)), jnp.full(200, 3.0))
+        >>> predictions[0].item(), 2.5 < predictions[-1].item() < 6
+        (0.0, True)
+    """
+
+    learnable: LearnableGame
+    features: int = eqx.field(static=True)
+
+    def __init__(self, features: int, budget: ArrayLike = 1.0, *, free: Free = "budget") -> None:
+        game = Regression(None, dim=features, budget=budget)
+        self.learnable, self.features = LearnableGame(game, free), game.dim
+
+    @property
+    def game(self) -> Regression:
+        """The game with the parameters learned so far."""
+        return self.learnable(jnp.result_type(float))  # pyright: ignore[reportReturnType]
+
+    def __call__(
+        self,
+        x: Float[ArrayLike, "T features"],
+        y: Float[ArrayLike, "T ..."],
+        state: State | None = None,
+        *,
+        mask: ArrayLike | None = None,
+        reset: ArrayLike | None = None,
+        key: Array | None = None,
+    ) -> tuple[Float[Array, "T ..."], State]:
+        """The predictions, shaped like `y` and in the dtype of `x`, and the last state.
+
+        Args:
+            x: The features.
+            y: The labels, `(T,)` or `(T, k)`. A row of NaN is a query: predicted, and not learned.
+            state: From an earlier call, to go on where that stopped.
+            mask: `(T,)`, false on the rows not to learn from. They are predicted all the same,
+                with NaN features read as zeros.
+            reset: `(T,)`, true on each row that begins a new task.
+            key: Ignored.
+        """
+        x, y = as_array(x), as_array(y)
+        if x.ndim != 2 or x.shape[1] != self.features or y.shape[:1] != x.shape[:1]:
+            raise ValueError(
+                f"x must be (T, {self.features}) and y must have T rows, got shapes {x.shape} and "
+                f"{y.shape}. Use jax.vmap for a batch"
+            )
+        flags = as_flags("mask", mask, len(x)), as_flags("reset", reset, len(x))
+        return checked(*_apply(self.learnable, x, y, state, *flags))
+
+
+@jax.jit
+def _apply(
+    learnable: LearnableGame,
+    given: Array,
+    y: Array,
+    state: State | None,
+    mask: Array | None,
+    reset: Array | None,
+) -> tuple[Array, State]:
+    x = given.astype(float_dtype(given.dtype))
+    if mask is not None:
+        x = jnp.where(mask[:, None] | jnp.isfinite(x), x, 0)
+    predictions, state = run(solve(learnable(x.dtype)), y.astype(x.dtype), x, state, mask, reset)
+    return like_input(predictions, given), state

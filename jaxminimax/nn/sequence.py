@@ -1,0 +1,53 @@
+"""Playing a sequence that has padding, and restarts between the episodes packed into it."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxminimax.games.contract import Strategy
+from jaxminimax.games.records import State
+from jaxminimax.games.status import raise_if_known
+from jaxminimax.scans import scan
+from jaxminimax.streams import advance, choose, outline
+
+
+def run(
+    strategy: Strategy,
+    y: Array,
+    x: Array | None,
+    state: State | None,
+    mask: Array | None,
+    reset: Array | None,
+    *,
+    look_ahead: bool = False,
+) -> tuple[Array, State]:
+    """Each row's prediction, and the last state.
+
+    A reset comes before its row. With `look_ahead` a row's output is the prediction for the row
+    after it.
+    """
+    fresh = strategy.init(jnp.zeros(y.shape[1:], y.dtype))
+    if state is not None and outline(state) != outline(fresh):
+        raise ValueError("state is not from this layer, or is for inputs of another shape or dtype")
+
+    def one_round(state: State, row: Any) -> tuple[State, Array]:
+        y, x, skip, reset = row
+        before = choose(reset, fresh, state)
+        after = advance(strategy, before, y, x, skip)
+        return after, strategy.predict(after) if look_ahead else strategy.predict(before, x)
+
+    rows = (y, x, None if mask is None else ~mask, reset)
+    state, predictions = scan(one_round, fresh if state is None else state, rows)
+    return predictions, state
+
+
+def like_input(outputs: Array, given: Array) -> Array:
+    """The outputs in the input's dtype, unless that is an integer one."""
+    return outputs.astype(given.dtype) if jnp.issubdtype(given.dtype, jnp.floating) else outputs
+
+
+def checked(outputs: Array, state: State) -> tuple[Array, State]:
+    """A layer's results, or the error that its state names if that is known already."""
+    raise_if_known(jnp.max(state.status))
+    return outputs, state

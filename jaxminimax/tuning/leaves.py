@@ -1,0 +1,40 @@
+"""Naming the leaves of a game that are free to change."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from jaxminimax.games.contract import Game
+from jaxminimax.storage.layout import filled, named_arrays
+
+Free = str | Sequence[str] | Callable[[Any], Any]
+
+
+def free_names(game: Game, free: Free) -> tuple[str, ...]:
+    """The dotted names of the leaves that `free` selects. A part stands for all of its leaves."""
+    arrays = named_arrays(game)
+    names = [name for name, a in arrays.items() if jnp.issubdtype(a.dtype, jnp.floating)]
+    if callable(free):
+        wanted = jax.tree.leaves(free(filled(game, {name: name for name in arrays})))
+    else:
+        wanted = [free] if isinstance(free, str) else list(free)
+    chosen = set()
+    for part in wanted or [None]:
+        leaves = {name for name in names if f"{name}.".startswith(f"{part}.")}
+        if not leaves:
+            raise ValueError(
+                f"free selects {'nothing' if part is None else repr(part)}, but the numbers of "
+                f"this game are {', '.join(names)}. To learn a penalty, domain or weight, start "
+                "the game from one that holds numbers, such as StateSpace(...), "
+                "Innovations(scale) or weight=eye(dim)"
+            )
+        chosen |= leaves
+    return tuple(name for name in names if name in chosen)
+
+
+def with_leaves(game: Game, leaves: dict[str, Array]) -> Game:
+    """The game with some leaves replaced, by name."""
+    return filled(game, named_arrays(game) | leaves)

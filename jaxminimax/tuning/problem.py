@@ -1,0 +1,78 @@
+"""What is minimised: an objective, summed over the series that share one game."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from jaxminimax.games.arrays import cast, float_dtype
+from jaxminimax.games.contract import Game, Strategy
+from jaxminimax.games.records import Result
+from jaxminimax.games.tracking import Tracking
+from jaxminimax.games.verbs import play, solve
+
+Objective = Literal["loss", "bound", "regret"] | Callable[[Strategy, Result, Array], Array]
+
+OBJECTIVES: dict[str, Callable[[Strategy, Result, Array], Array]] = {
+    "loss": lambda strategy, result, y: result.loss,
+    "bound": lambda strategy, result, y: result.comparator_loss + result.certificate.guarantee,
+    "regret": lambda strategy, result, y: result.regret,
+}
+
+
+class Problem(eqx.Module):
+    """A starting game and its data.
+
+    Attributes:
+        game: Where tuning starts.
+        y: The outcomes, with a leading axis of series if `batched`.
+        x: What is revealed before each round, likewise.
+        objective: A key of `OBJECTIVES`, or the user's function.
+        batched: Whether several series share the game.
+    """
+
+    game: Game
+    y: Array
+    x: Array | None
+    objective: Any = eqx.field(static=True)
+    batched: bool = eqx.field(static=True)
+
+    @property
+    def rounds(self) -> int:
+        return self.y.shape[self.batched]
+
+    def prepared(self) -> tuple["Problem", Float[Array, ""]]:
+        """The problem in one dtype, and the unit that its outcomes were divided by.
+
+        Tracking is linear in the outcomes, so their unit cannot matter, except that squares of
+        very large or small ones leave the dtype's range. A power of two rounds nothing.
+        """
+        dtype = float_dtype(self.y.dtype)
+        game, y, x = lax.stop_gradient(cast((self.game, self.y, self.x), dtype))
+        unit = jnp.ones((), dtype)
+        if isinstance(game, Tracking) and not callable(self.objective):
+            y = y.astype(dtype)
+            largest = jnp.max(jnp.where(jnp.isfinite(y), jnp.abs(y), 0))
+            unit = jnp.ldexp(unit, jnp.clip(jnp.frexp(largest)[1], -120, 120))
+            y = y / unit
+        return Problem(game, y, x, self.objective, self.batched), unit
+
+    def score(self, game: Game) -> tuple[Float[Array, ""], Int[Array, ""]]:
+        """The objective with `game` in the start's place, and the `Status` of playing it."""
+        strategy, objective = solve(game), OBJECTIVES.get(self.objective, self.objective)
+
+        def one_series(y: Array, x: Array | None) -> tuple[Array, Array]:
+            result = play(strategy, y, x)
+            value = jnp.asarray(objective(strategy, result, y), result.loss.dtype)
+            if value.ndim:
+                raise ValueError(f"the objective must give a scalar, got shape {value.shape}")
+            return value, result.status
+
+        if not self.batched:
+            return one_series(self.y, self.x)
+        values, statuses = jax.vmap(one_series)(self.y, self.x)
+        return jnp.sum(values), jnp.max(statuses)
