@@ -1,5 +1,19 @@
 """Minimax strategies for online prediction with square loss."""
 
+from jaxminimax.arena import (
+    Adversary,
+    Bracket,
+    Simulation,
+    Turn,
+    bracket,
+    greedy,
+    maximin,
+    random_outcomes,
+    replay,
+    rivals,
+    simulate,
+    worst_case,
+)
 from jaxminimax.games.ball import Ball
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.records import Certificate, Result, State
@@ -22,9 +36,11 @@ from jaxminimax.streams import Streams
 from jaxminimax.tuning import Fit, tune
 
 __all__ = [
+    "Adversary",
     "Ball",
     "Banded",
     "Bounded",
+    "Bracket",
     "Certificate",
     "Fit",
     "Game",
@@ -33,6 +49,7 @@ __all__ = [
     "Regression",
     "Result",
     "Simplex",
+    "Simulation",
     "Smooth",
     "State",
     "StateSpace",
@@ -40,14 +57,23 @@ __all__ = [
     "Strategy",
     "Streams",
     "Tracking",
+    "Turn",
+    "bracket",
     "elapsed",
+    "greedy",
     "hindsight",
     "is_exact",
     "load",
+    "maximin",
     "play",
+    "random_outcomes",
     "regret",
+    "replay",
+    "rivals",
     "save",
+    "simulate",
     "single_shot",
     "solve",
     "tune",
+    "worst_case",
 ]

@@ -73,6 +73,10 @@ class Status(enum.IntEnum):
         "the design is too ill-conditioned, or its numbers too large, for this dtype: use float64",
     )
 
+    BAD_PREDICTION = 40, "the learner's prediction is NaN, infinite or too large for its dtype"
+    BAD_RATE = 41, "rate must be between 0 and 1"
+    BAD_STEP = 42, "step must be finite and not negative"
+
     BAD_OBJECTIVE = 60, "the objective to tune is NaN or infinite"
 
 

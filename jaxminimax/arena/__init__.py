@@ -1,0 +1,22 @@
+"""Any learner against any adversary, with the game's own strategy as the referee."""
+
+from jaxminimax.arena import rivals
+from jaxminimax.arena.adversaries import greedy, maximin, random_outcomes, replay
+from jaxminimax.arena.bounds import Bracket, bracket, worst_case
+from jaxminimax.arena.protocol import Adversary, Turn
+from jaxminimax.arena.simulation import Simulation, simulate
+
+__all__ = [
+    "Adversary",
+    "Bracket",
+    "Simulation",
+    "Turn",
+    "bracket",
+    "greedy",
+    "maximin",
+    "random_outcomes",
+    "replay",
+    "rivals",
+    "simulate",
+    "worst_case",
+]

@@ -1,0 +1,187 @@
+"""Lower bounds by play: on a learner's worst regret, and on a game's value."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from jaxminimax.arena.dice import Dice
+from jaxminimax.arena.plans import Plan, as_strategy, check_learner, compiled, plan_of
+from jaxminimax.arena.protocol import Turn, required
+from jaxminimax.arena.simulation import KEPT, Simulation, play_out
+from jaxminimax.games.arrays import as_float, check_count
+from jaxminimax.games.contract import Game, Learner, Strategy
+from jaxminimax.games.single_shot import into_ball
+from jaxminimax.games.status import raise_if_known
+from jaxminimax.scans import Total, along, dot, squared_norm
+
+# The search's steps shrink from the width of the domain to this share of its radius.
+_FIRST_STEP, _LAST_STEP = 2.0, 0.01
+
+
+class Bracket(NamedTuple):
+    """`lower <= the game's value <= upper`, where `lower` is a mean with a standard `error`."""
+
+    lower: Float[Array, ""]
+    upper: Float[Array, ""]
+    error: Float[Array, ""]
+
+
+def bracket(
+    game: Game | Strategy,
+    key: PRNGKeyArray,
+    samples: int = 1024,
+    *,
+    shape: tuple[int, ...] | None = None,
+) -> Bracket:
+    """Bounds on a game's true value, for when `is_exact` is false.
+
+    The upper bound is `strategy.value`. The lower one is the expected regret of the best response
+    to the maximin law, which is to predict the law's mean. The two meet if the strategy is exact.
+
+    Args:
+        game: A game with a horizon, or its strategy.
+        key: For sampling the law.
+        samples: How many games to play. No round of them is stored.
+        shape: An outcome's shape, where the game leaves it open. By default a scalar.
+
+    Example:
+        >>> import jaxminimax as jm
+        >>> game = jm.Tracking(horizon=100, lam=10.0)
+        >>> lower, upper, error = jm.bracket(game, jax.random.key(0))
+        >>> bool(0.95 * upper < lower - 3 * error < upper)
+        True
+    """
+    strategy = as_strategy(game)
+    if strategy.game.horizon is None:
+        raise ValueError("a game with no horizon has no value to bracket")
+    plan = plan_of(strategy, required(key), shape, None, (None, None))
+    return _bracket(strategy, key, check_count("samples", samples, 2), plan)
+
+
+class _Tally(eqx.Module):
+    """The maximin law. It adds up what the learner would save, on average, by playing the mean."""
+
+    def init(self, y: Array, key: Any) -> tuple[Dice, Total]:
+        return Dice.of(key), Total.of(jnp.zeros_like(y, shape=()))
+
+    def respond(self, state: tuple[Dice, Total], turn: Turn) -> tuple[tuple[Dice, Total], Array]:
+        law = turn.law
+        dice, y = state[0].sample(law)
+        first = law.points[0]
+        mean = first + dot(law.probabilities, law.points - first[None])
+        return (dice, state[1].plus(turn.loss(mean))), y
+
+
+@eqx.filter_jit
+def _bracket(strategy: Strategy, key: PRNGKeyArray, samples: int, plan: Plan) -> Bracket:
+    # Both terms vary far less from game to game than the best response's own regret does.
+    def shortfall(key: PRNGKeyArray) -> Array:
+        played = play_out(strategy, None, _Tally(), key, None, plan)
+        regret = played.certificate.identity + played.certificate.correction
+        return (strategy.value - regret) + played.adversary_state[1].value
+
+    shortfalls = jax.vmap(shortfall)(jax.random.split(key, samples))
+    lower = strategy.value - jnp.maximum(jnp.mean(shortfalls), 0)
+    return Bracket(lower, strategy.value, jnp.std(shortfalls, ddof=1) / samples**0.5)
+
+
+def worst_case(
+    game: Game | Strategy,
+    learner: Learner | None,
+    key: PRNGKeyArray,
+    *,
+    steps: int = 100,
+    restarts: int = 8,
+    shape: tuple[int, ...] | None = None,
+    x: ArrayLike | None = None,
+    rounds: int | None = None,
+) -> Simulation:
+    """Searches for the legal outcomes on which a differentiable learner's regret is largest.
+
+    The search is projected gradient ascent, so it finds a local maximum: the learner's true worst
+    case is at least the `regret` returned. Time and memory are O(T) for each step and restart.
+
+    Args:
+        game: A game, or its strategy.
+        learner: As in `simulate`, like `shape`, `x` and `rounds`.
+        key: For the starting points.
+        steps: How many steps each ascent takes.
+        restarts: How many ascents run side by side.
+
+    Returns:
+        The worst game found. `replay(found.outcomes)` plays it against somebody else.
+
+    Example:
+        >>> import jaxminimax as jm
+        >>> game = jm.Tracking(horizon=50, lam=10.0)
+        >>> found = jm.worst_case(game, jm.rivals.kalman_filter(game), jax.random.key(0))
+        >>> bool(found.regret > 10 * jm.solve(game).value), bool(found.certificate.in_domain)
+        (True, True)
+    """
+    strategy, x = as_strategy(game), None if x is None else as_float(x)
+    learner = None if learner is strategy else check_learner(learner)
+    plan = plan_of(strategy, required(key), shape, rounds, (x, None))
+    sizes = check_count("steps", steps, 1), check_count("restarts", restarts, 1)
+    found = compiled(_search, learner)(strategy, learner, key, x, plan, *sizes)
+    raise_if_known(found.status)
+    return found
+
+
+class _Steered(eqx.Module):
+    """Plays the legal outcome that each row of `script` stands for."""
+
+    script: Array
+
+    def init(self, y: Array, key: Any) -> None:
+        return None
+
+    def respond(self, state: None, turn: Turn) -> tuple[None, Array]:
+        return None, turn.legal(turn.line)
+
+
+def _search(
+    strategy: Strategy,
+    learner: Learner | None,
+    key: PRNGKeyArray,
+    x: Array | None,
+    plan: Plan,
+    steps: int,
+    restarts: int,
+) -> Simulation:
+    def regret(u: Array) -> Array:
+        return play_out(strategy, learner, _Steered(u), None, x, plan).regret
+
+    def inside(u: Array) -> Array:
+        # On the edge itself, the slope that leads back in would be lost.
+        return jax.vmap(into_ball)(u) * (1 - 4 * jnp.finfo(u.dtype).eps)
+
+    def ascend(u: Array) -> tuple[Array, Array]:
+        def climb(state: tuple[Array, Array, Array], size: Array) -> tuple[Any, None]:
+            u, best, record = state
+            value, slope = jax.value_and_grad(regret)(u)
+            # A game that the learner cannot finish is the worst of all, and is reported as such.
+            value = jnp.where(jnp.isnan(value), jnp.inf, value)
+            best, record = jnp.where(value > record, u, best), jnp.maximum(value, record)
+            return (inside(u + size * jax.vmap(_direction)(slope)), best, record), None
+
+        sizes = jnp.geomspace(_FIRST_STEP, _LAST_STEP, steps + 1, dtype=plan.dtype)
+        return lax.scan(climb, (u, u, jnp.full((), -jnp.inf, plan.dtype)), sizes)[0][1:]
+
+    # Learners are hurt by runs or by noise, so the starts range from one to the other.
+    draws = jax.random.normal(key, (restarts, plan.rounds + 1, *plan.shape), plan.dtype)
+    noise = along(jnp.linspace(1, 0, restarts, dtype=plan.dtype) ** 2, draws)
+    starts = jax.vmap(inside)(noise * draws[:, 1:] + (1 - noise) * draws[:, :1])
+    scripts, records = jax.vmap(ascend)(starts)
+    plan = dataclasses.replace(plan, keep=frozenset(KEPT))
+    return play_out(strategy, learner, _Steered(scripts[jnp.argmax(records)]), None, x, plan)
+
+
+def _direction(slope: Array) -> Array:
+    """A round's slope at unit length, so that no round's scale sets the step of another."""
+    slope = slope / jnp.max(jnp.abs(slope))
+    return jnp.nan_to_num(slope * lax.rsqrt(squared_norm(slope)))

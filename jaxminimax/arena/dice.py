@@ -1,0 +1,65 @@
+"""Random numbers that cost less than the round they are drawn for.
+
+Deriving a key and a draw with `jax.random` costs several times what a round of a game does. So
+`jax.random` only seeds Chris Doty-Humphrey's sfc32 generator, whose step is nine integer
+operations that fuse with the round.
+"""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray, UInt32
+
+from jaxminimax.games.contract import Law
+from jaxminimax.scans import squared_norm
+
+# Up to this many points, choosing by comparisons beats a gather.
+_FEW = 8
+
+
+class Dice(NamedTuple):
+    """An array of independent generators. Each gives one number a throw."""
+
+    a: UInt32[Array, "..."]
+    b: UInt32[Array, "..."]
+    c: UInt32[Array, "..."]
+    counter: UInt32[Array, ""]
+
+    @classmethod
+    def of(cls, key: PRNGKeyArray, shape: tuple[int, ...] = ()) -> Self:
+        a, b, c = jax.random.bits(key, (3, *shape), jnp.uint32)
+        return cls(a, b, c, jnp.uint32(1))
+
+    def bits(self) -> tuple["Dice", UInt32[Array, "..."]]:
+        a, b, c, counter = self
+        word = a + b + counter
+        return Dice(b ^ (b >> 9), c + (c << 3), ((c << 21) | (c >> 11)) + word, counter + 1), word
+
+    def uniform(self, dtype: Any) -> tuple["Dice", Array]:
+        """Numbers strictly between 0 and 1, which are the same in float32 and float64."""
+        dice, word = self.bits()
+        return dice, ((word >> 9).astype(jnp.int32).astype(dtype) + 0.5) * 2.0**-23
+
+    def sample(self, law: Law) -> tuple["Dice", Array]:
+        """One of the law's points. One with no probability is never drawn."""
+        points, probabilities = law
+        dice, uniform = self.uniform(probabilities.dtype)
+        if len(points) > _FEW:
+            edges = jnp.cumsum(probabilities)
+            return dice, points[jnp.sum(edges[:-1] <= uniform * edges[-1])]
+        point, rest = points[0], uniform
+        for k in range(1, len(points)):
+            rest = rest - probabilities[k - 1]
+            point = jnp.where((rest >= 0) & (probabilities[k] > 0), points[k], point)
+        return dice, point
+
+    def in_ball(self, dtype: Any) -> tuple["Dice", Array]:
+        """A point of the generators' shape, uniform in the unit ball."""
+        dice, uniform = self.uniform(dtype)
+        if uniform.size == 1:
+            return dice, 2 * uniform - 1
+        normal = jax.lax.erf_inv(2 * uniform - 1)
+        dice, spare = dice.uniform(dtype)
+        radius = spare.reshape(-1)[0] ** (1 / uniform.size)
+        return dice, normal * (radius * jax.lax.rsqrt(squared_norm(normal)))

@@ -1,0 +1,89 @@
+"""What an adversary is, and what it is shown."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from jaxminimax.games.contract import Law, Strategy
+from jaxminimax.games.records import State
+
+
+@dataclasses.dataclass(frozen=True)
+class Turn:
+    """A round as the adversary sees it. What it does not use costs nothing.
+
+    Attributes:
+        prediction: The learner's.
+        x: What was revealed before the round, if anything.
+        line: This round's row of the adversary's `script` attribute, if it has one.
+        strategy: The game's own strategy.
+        state: That strategy's state on the outcomes so far.
+        game_key: The key that `simulate` was given.
+    """
+
+    prediction: Array
+    x: Array | None
+    line: Any
+    strategy: Strategy
+    state: State
+    game_key: PRNGKeyArray | None
+
+    @property
+    def t(self) -> Int[Array, ""]:
+        """How many rounds have been played."""
+        return self.state.t
+
+    @property
+    def key(self) -> PRNGKeyArray:
+        """A random key for this round alone."""
+        return jax.random.fold_in(required(self.game_key), self.t)
+
+    @property
+    def law(self) -> Law:
+        """The hardest distribution of this round's outcome: legal `points`, and `probabilities`."""
+        return self.strategy.maximin_law(self.state, self.x)
+
+    def legal(self, u: ArrayLike) -> Array:
+        """Maps `u` onto the round's domain: zero to its centre, the unit ball onto all of it."""
+        u = jnp.broadcast_to(jnp.asarray(u, self.prediction.dtype), self.prediction.shape)
+        return self.strategy.legal_outcome(self.state, u, self.x)
+
+    def loss(self, y: Array) -> Float[Array, ""]:
+        """What the outcome `y` would cost the learner."""
+        return self.strategy.round_loss(self.state, self.prediction, y, self.x)
+
+
+class Adversary(Protocol):
+    """Anything that answers a prediction with an outcome.
+
+    `init` takes an outcome of zeros and a key, or None if `simulate` was given none. `respond`
+    returns the next state and the outcome. With no state to keep, a function from a `Turn` to an
+    outcome will do.
+    """
+
+    def init(self, y: Array, key: Any, /) -> Any: ...
+    def respond(self, state: Any, turn: Turn, /) -> tuple[Any, Any]: ...
+
+
+class Stateless(eqx.Module):
+    """An `Adversary` made of a function."""
+
+    function: Callable[[Turn], Any]
+
+    def init(self, y: Array, key: Any) -> None:
+        return None
+
+    def respond(self, state: None, turn: Turn) -> tuple[None, Any]:
+        return None, self.function(turn)
+
+
+def required(key: PRNGKeyArray | None) -> PRNGKeyArray:
+    """The key of a game that turns out to need one."""
+    if key is None:
+        raise ValueError("this adversary is random: pass a key, such as jax.random.key(0)")
+    return key

@@ -1,0 +1,236 @@
+"""One game between a learner and an adversary. The game's strategy referees and keeps the score."""
+
+import dataclasses
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from jaxminimax.arena.adversaries import Maximin, Replay
+from jaxminimax.arena.plans import Plan, as_adversary, as_strategy, check_learner, compiled, plan_of
+from jaxminimax.arena.protocol import Adversary, Turn
+from jaxminimax.games.arrays import as_float, cast
+from jaxminimax.games.contract import Game, Learner, Strategy
+from jaxminimax.games.records import Result, State
+from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
+from jaxminimax.scans import Total, scan
+
+KEPT = ("predictions", "outcomes", "terms")
+
+
+class Simulation(Result):
+    """A `Result` for the learner, with the outcomes that it met.
+
+    The certificate's `terms` and `identity` are the strategy's on the same outcomes, and the
+    learner's extra loss joins `correction`, so `regret = identity + correction` holds for anybody.
+    Only the strategy's predictions carry a guarantee: unless the learner made those, to within
+    rounding, `guarantee` is infinite and `unclipped` is false. `state` is the strategy's.
+
+    Attributes:
+        outcomes: One row for each round, with class labels as one-hot vectors. None unless kept.
+        regrets: The learner's regret after every `every` rounds and after the last, or None.
+        strategy_regret: The regret that the game's strategy has on the same outcomes.
+        learner_state: The learner's state after the last round.
+        adversary_state: The adversary's.
+    """
+
+    outcomes: Float[Array, "T ..."] | None
+    regrets: Float[Array, " n"] | None
+    strategy_regret: Float[Array, ""]
+    learner_state: Any
+    adversary_state: Any
+
+
+def simulate(
+    game: Game | Strategy,
+    learner: Learner | None = None,
+    adversary: Adversary | Callable[[Turn], Any] | None = None,
+    key: PRNGKeyArray | None = None,
+    *,
+    shape: tuple[int, ...] | None = None,
+    x: ArrayLike | None = None,
+    rounds: int | None = None,
+    keep: Collection[str] = KEPT,
+    every: int | None = None,
+) -> Simulation:
+    """Plays one game: each round the learner predicts, and then the adversary picks the outcome.
+
+    Use `jax.vmap` over keys or parameters for a batch, and `jax.grad` for slopes.
+
+    Args:
+        game: A game, or its strategy, which saves solving it again.
+        learner: Anything with `init`, `predict` and `update`. By default the game's strategy.
+        adversary: An `Adversary`, or a function of a `Turn`. By default `maximin()`.
+        key: One random key, if the adversary needs it.
+        shape: An outcome's shape, where the game leaves it open. By default a scalar.
+        x: For a game with no horizon, what is revealed before each round, one row a round.
+        rounds: For a game with no horizon, how many to play, unless `x` or a replay says so.
+        keep: Which of "predictions", "outcomes" and "terms" to store for each round. With none
+            of them, memory does not grow with the number of rounds.
+        every: Also score the learner each time this many rounds have passed, as `regrets`.
+
+    Raises:
+        ValueError: On a bad shape, or a prediction or outcome that is not finite. Under tracing
+            the latter makes the scores NaN instead, and `status` names the cause.
+
+    Example:
+        >>> import jaxminimax as jm
+        >>> game = jm.Tracking.vanilla(horizon=6, lam=2.0)
+        >>> strategy = jm.solve(game)
+        >>> played = jm.simulate(game, strategy, jm.maximin(strategy), jax.random.key(0))
+        >>> round(played.regret.item(), 4), round(strategy.value.item(), 4), played.outcomes.shape
+        (1.928, 1.928, (6,))
+    """
+    strategy, x = as_strategy(game), None if x is None else as_float(x)
+    learner = None if learner is strategy else check_learner(learner)
+    adversary = Maximin() if adversary is None else adversary
+    script = getattr(adversary, "script", None)
+    sample = adversary.script if isinstance(adversary, Replay) else None
+    keep = {keep} if isinstance(keep, str) else set(keep)
+    if unknown := keep - set(KEPT):
+        raise ValueError(
+            f"keep takes {', '.join(KEPT)}; got {', '.join(sorted(map(str, unknown)))}"
+        )
+    plan = plan_of(strategy, key, shape, rounds, (x, script), sample, frozenset(keep), every)
+    run = compiled(play_out, learner, adversary)
+    simulation = run(strategy, learner, as_adversary(adversary), key, x, plan)
+    raise_if_known(simulation.status)
+    return simulation
+
+
+class _Standing(NamedTuple):
+    """Everyone's state. `distance` sums the squared gaps from the strategy's predictions."""
+
+    referee: State
+    learner: Any
+    adversary: Any
+    loss: Total
+    distance: Array
+
+
+def play_out(
+    strategy: Strategy,
+    learner: Learner | None,
+    adversary: Adversary,
+    key: PRNGKeyArray | None,
+    x: Array | None,
+    plan: Plan,
+) -> Simulation:
+    """`simulate`, once its arguments are checked."""
+    strategy, x = cast((strategy, x), plan.dtype)
+    zero = jnp.zeros(plan.shape, plan.dtype)
+    first_key, game_key = (None, None) if key is None else jax.random.split(key)
+
+    def one_round(now: _Standing, row: tuple[Any, Any]) -> tuple[_Standing, dict[str, Array]]:
+        (x, line), referee = row, now.referee
+        status, move = strategy.next_status(referee, x), strategy.move(referee, x)
+        prediction = move
+        if learner is not None:
+            prediction = _like(zero, learner.predict(now.learner, x), "the learner's prediction")
+            distance = strategy.round_loss(referee, prediction, move, x)
+            status = first_fault(status, (jnp.isfinite(distance), Status.BAD_PREDICTION))
+            now = now._replace(distance=now.distance + distance)
+
+        turn = Turn(prediction, x, line, strategy, referee, game_key)
+        adversary_state, y = adversary.respond(now.adversary, turn)
+        y, fault = strategy.game.encode(jnp.asarray(y))
+        y = _like(zero, y, "the adversary's outcome")
+        state, entry = strategy.step(referee._replace(status=first_fault(status, fault)), y, x)
+        now = now._replace(referee=state, adversary=adversary_state)
+        if learner is not None:
+            now = now._replace(
+                learner=learner.update(now.learner, y, x), loss=now.loss.plus(turn.loss(y))
+            )
+        kept = {"predictions": poison(prediction, status), "outcomes": y, "terms": entry.term}
+        return now, {name: kept[name] for name in plan.keep}
+
+    def loss_of(now: _Standing) -> Array:
+        return (now.referee.ledger.loss if learner is None else now.loss).value
+
+    def regret_of(now: _Standing) -> Array:
+        return poison(loss_of(now) - strategy.comparator_loss(now.referee), now.referee.status)
+
+    nothing = jnp.zeros((), plan.dtype)
+    learner_state = None if learner is None else learner.init(zero)
+    start = _Standing(
+        strategy.init(zero),
+        learner_state,
+        adversary.init(zero, first_key),
+        Total.of(nothing),
+        nothing,
+    )
+    rows = x, getattr(adversary, "script", None)
+    if plan.every is None:
+        (end, kept), regrets = scan(one_round, start, rows, length=plan.rounds), None
+    else:
+        end, kept, regrets = _in_stages(one_round, regret_of, start, rows, plan.rounds, plan.every)
+    return _scored(strategy.result(end.referee), end, loss_of(end), kept, regrets)
+
+
+def _like(zero: Array, value: Any, name: str) -> Array:
+    if jnp.shape(value) != zero.shape:
+        raise ValueError(
+            f"{name} has shape {jnp.shape(value)}, but this game's outcomes have shape {zero.shape}"
+        )
+    return jnp.asarray(value, zero.dtype)
+
+
+def _in_stages(
+    step: Callable[..., Any],
+    measure: Callable[[_Standing], Array],
+    start: _Standing,
+    rows: Any,
+    rounds: int,
+    every: int,
+) -> tuple[_Standing, Any, Array]:
+    """A scan that also stacks `measure` of its state, every `every` rounds and at the end."""
+
+    def stages(now: _Standing, first: int, count: int, length: int) -> tuple[_Standing, Any]:
+        def stage(now: _Standing, rows: Any) -> tuple[_Standing, Any]:
+            now, kept = scan(step, now, rows, length=length)
+            return now, (kept, measure(now)[None])
+
+        part = jax.tree.map(
+            lambda a: a[first : first + count * length].reshape(count, length, *a.shape[1:]), rows
+        )
+        now, stacked = jax.lax.scan(stage, now, part, length=count)
+        return now, jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2), stacked)
+
+    count, rest = divmod(rounds, every)
+    end, outputs = stages(start, 0, count, every)
+    if rest:
+        end, last = stages(end, count * every, 1, rest)
+        outputs = jax.tree.map(lambda *parts: jnp.concatenate(parts), outputs, last)
+    return end, *outputs
+
+
+def _scored(
+    ours: Result, end: _Standing, loss: Array, kept: dict[str, Array], regrets: Array | None
+) -> Simulation:
+    """The learner's result, from the strategy's on the same outcomes."""
+    loss, certificate = poison(loss, ours.status), ours.certificate
+    extra = loss - ours.loss
+    same = end.distance <= jnp.finfo(loss.dtype).eps * ours.loss
+    certificate = dataclasses.replace(
+        certificate,
+        terms=kept.get("terms"),
+        correction=certificate.correction + extra,
+        guarantee=certificate.guarantee + extra + jnp.where(same, 0, jnp.inf).astype(loss.dtype),
+        unclipped=certificate.unclipped & same,
+    )
+    return Simulation(
+        predictions=kept.get("predictions"),
+        loss=loss,
+        comparator_loss=ours.comparator_loss,
+        regret=loss - ours.comparator_loss,
+        certificate=certificate,
+        state=ours.state,
+        status=ours.status,
+        outcomes=kept.get("outcomes"),
+        regrets=regrets,
+        strategy_regret=ours.regret,
+        learner_state=end.learner,
+        adversary_state=end.adversary,
+    )
