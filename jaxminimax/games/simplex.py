@@ -162,11 +162,11 @@ class SimplexStrategy(LinearStrategy):
 
     def maximin_law(self, state: State, x: Any) -> Law:
         # The move is in the simplex already, unless an earlier outcome was not.
-        probabilities = _into_simplex(self.move(state, x))
+        probabilities = into_simplex(self.move(state, x))
         return Law(jnp.eye(self.game.dim, dtype=probabilities.dtype), probabilities)
 
     def legal_outcome(self, state: State, u: Array, x: Any) -> Array:
-        return _into_simplex(u)
+        return into_simplex(u)
 
     def _squared_norm(self, vector: Array) -> Array:
         return squared_norm(times(self.root, vector))
@@ -180,7 +180,7 @@ def _in_simplex(point: Array) -> Bool[Array, ""]:
     return jnp.all(point >= -tolerance) & (jnp.abs(jnp.sum(point) - 1) <= tolerance)
 
 
-def _into_simplex(point: Array) -> Array:
+def into_simplex(point: Array) -> Array:
     """The nearest point of the simplex: all entries move by one amount, and stop at zero."""
     point = point - jnp.max(point)
     excess = jnp.cumsum(jnp.sort(point, descending=True)) - 1

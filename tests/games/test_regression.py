@@ -157,7 +157,7 @@ def test_brute_force_finds_the_value_of_an_exact_design(x):
 def test_where_the_condition_fails_brute_force_lies_in_the_bracket():
     x = np.array([1, 1, 1, 1, 1, 1, 1, 1, 3.0])[:, None]
     strategy = jm.solve(jm.Regression(x))
-    lower, upper, error = strategy.bracket(jax.random.key(0), 4096)
+    lower, upper, error = jm.bracket(strategy, jax.random.key(0), 4096)
     value = induction(x, np.array([-1.0, 1.0]), np.linspace(-1, 1, 40001))
     assert not jm.is_exact(strategy)
     assert upper == strategy.value

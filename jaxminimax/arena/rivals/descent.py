@@ -13,7 +13,7 @@ from jaxminimax.games.ball import Ball
 from jaxminimax.games.contract import Game, Learner
 from jaxminimax.games.matrices import gram_spectrum, inverse_root, times
 from jaxminimax.games.regression import Regression
-from jaxminimax.games.simplex import Simplex, _into_simplex
+from jaxminimax.games.simplex import Simplex, into_simplex
 from jaxminimax.games.single_shot import into_ball
 from jaxminimax.games.status import Status
 from jaxminimax.scans import dot, outer, squared_norm
@@ -93,5 +93,5 @@ class GradientDescent(eqx.Module):
         size = step / (jnp.where(curvature > 0, curvature, 1) * jnp.sqrt(t.astype(dtype)))
         theta = state.theta - size * jax.grad(half_loss)(state.theta)
         if isinstance(self.game, Simplex | Ball):
-            theta = _into_simplex(theta) if isinstance(self.game, Simplex) else into_ball(theta)
+            theta = into_simplex(theta) if isinstance(self.game, Simplex) else into_ball(theta)
         return Descent(t, theta, curvature)

@@ -1,6 +1,6 @@
 """Linear algebra on a design matrix: whitening, least squares, and the backward sweep."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -8,12 +8,11 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxminimax.games.matrices import inverse
-from jaxminimax.scans import along, dot, outer, scan, sweep
+from jaxminimax.scans import Total, along, dot, outer, scan
 
 # P is rebuilt after this many rank-one updates, which bounds the growth of their rounding errors.
-_SWEEP_ROWS = 128
-# Tall matrices are factorised this many rows at a time, which keeps sums short and in cache.
-_QR_ROWS = 256
+# Tall matrices are factorised as many rows at a time, which keeps sums short and in cache.
+_BLOCK = 256
 # A direction counts as absent if it is this many roundings weaker than the strongest.
 _RANK_TOLERANCE = 16
 
@@ -53,7 +52,7 @@ def whiten(design: Float[Array, "T d"], weights: Float[Array, " T"], ridge: Arra
     """Whitens by the singular vectors of the design, with each column in its own units."""
     rows, penalty = lax.stop_gradient((design * jnp.sqrt(weights)[:, None], jnp.sqrt(ridge)))
     dim = design.shape[1]
-    height = max(_QR_ROWS, 8 * dim)
+    height = max(_BLOCK, 8 * dim)
     while len(rows) > height:
         rows = jnp.linalg.qr(in_blocks(rows, height), mode="r").reshape(-1, dim)
     rows = jnp.concatenate([rows, penalty * jnp.eye(dim, dtype=rows.dtype)])
@@ -73,31 +72,35 @@ def explained(design: Array, weights: Array, ridge: Array, moment: Array) -> Flo
     return jnp.sum(moment * dot(whitened.covariance(weights), moment))
 
 
-def gains(whitened: Whitened, weights: Float[Array, " T"]) -> Float[Array, "T d"]:
-    """`g_t = P_t x_t` for each round, by the sweep `P_{t-1} = P_t + u_t g_t g_t'`.
+def gains(whitened: Whitened, weights: Float[Array, " T"]) -> tuple[Array, Array]:
+    """`g_t = P_t x_t` and `x_t' g_t` for each round, by the sweep `P_{t-1} = P_t + u_t g_t g_t'`.
 
     An error in P near the horizon grows about T-fold by the first round. So each block of rows
     starts from a fresh P, the inverse of the Gram matrix of the rows so far plus that of the
     later rows under `future_weights`. Those sums have no negative term.
     """
     horizon, dim = whitened.rows.shape
-    size = min(horizon, max(_SWEEP_ROWS, dim))
+    size = min(horizon, max(_BLOCK, dim))
     blocks = in_blocks(whitened.rows, size), in_blocks(weights, size)
-    pasts = jnp.cumsum(jax.vmap(gram)(*blocks), axis=0)
 
-    def one_round(P: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+    def accumulate(past: Total, block: tuple[Array, Array]) -> tuple[Total, Array]:
+        past = past.plus(gram(*block))
+        return past, past.value
+
+    def one_round(P: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
         x, weight = row
-        g = dot(P, x)
-        return P + weight * outer(g, g), g
+        g = dot(x, P)
+        return P + outer(weight * g, g), (g, jnp.sum(x * g))
 
     @jax.checkpoint  # Otherwise reverse mode would keep every P_t, which is T d^2 numbers.
-    def one_block(future: Array, block: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+    def one_block(future: Array, block: tuple[Array, Array, Array]) -> tuple[Array, Any]:
         past, x, weight = block
-        g = sweep(one_round, inverse(past + future), (x, weight), reverse=True)[1]
-        return future + gram(x, future_weights(weight, jnp.sum(x * g, axis=1))), g
+        _, (g, leverage) = scan(one_round, inverse(past + future), (x, weight), reverse=True)
+        return future + gram(x, future_weights(weight, leverage)), (g, leverage)
 
-    g = scan(one_block, whitened.prior, (pasts, *blocks), reverse=True)[1]
-    return g.reshape(-1, dim)[:horizon]
+    _, pasts = scan(accumulate, Total.of(whitened.prior), blocks)
+    _, (g, leverage) = scan(one_block, jnp.zeros_like(pasts[0]), (pasts, *blocks), reverse=True)
+    return g.reshape(-1, dim)[:horizon], leverage.reshape(-1)[:horizon]
 
 
 def future_weights(weights: Array, leverage: Array) -> Array:

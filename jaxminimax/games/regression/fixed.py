@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.contract import Law
 from jaxminimax.games.linear import LinearStrategy
 from jaxminimax.games.records import Entry, State
-from jaxminimax.games.regression.box import Bracket, bracket, stays_in_box
+from jaxminimax.games.regression.box import stays_in_box
 from jaxminimax.games.regression.coefficients import RegressionCoefficients
 from jaxminimax.games.regression.design import (
     Whitened,
@@ -85,9 +85,9 @@ class RegressionStrategy(LinearStrategy):
         """The backward sweep."""
         weights = game.row_weights(design)
         whitened = whiten(design, weights, game.ridge)
-        g = gains(whitened, weights)
+        g, leverage = gains(whitened, weights)
         scored = jnp.where(jnp.arange(len(design)) < game.warmup, 0, weights)
-        h = scored**2 * jnp.sum(whitened.rows * g, axis=1)
+        h = scored**2 * leverage
         bound = jnp.broadcast_to(game.bound, h.shape)
         warmup = _warmup(design, weights, game.ridge, game.warmup) if game.warmup else None
         rounds = Row(design, whitened.rows, g, h, scored, bound, game.row_offsets(), warmup)
@@ -115,18 +115,6 @@ class RegressionStrategy(LinearStrategy):
 
     def exact(self) -> Bool[Array, ""]:
         return stays_in_box(self.rounds)
-
-    def bracket(
-        self, key: PRNGKeyArray, samples: int = 1024, shape: tuple[int, ...] = ()
-    ) -> Bracket:
-        """Bounds on the game's true value, for when `is_exact` is false.
-
-        Args:
-            key: For sampling the adversary behind the lower bound.
-            samples: How many games to play. They take O(samples T d) time, and none is kept.
-            shape: The shape of a label.
-        """
-        return bracket(self, key, samples, shape)
 
     def blank_memory(self, zero: Array) -> Memory:
         check_offset(self.rounds.offset[0], zero)
