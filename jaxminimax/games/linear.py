@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.records import Entry, State
-from jaxminimax.games.status import poison
+from jaxminimax.games.status import Status, first_fault, poison
 from jaxminimax.scans import linear_scan
 
 
@@ -18,7 +18,7 @@ class LinearStrategy(Strategy):
     """A fixed-horizon strategy whose whole play is one `linear_scan`.
 
     A round is `prepare`, `filter` and `audit`. Only `filter` touches the memory, and it is
-    linear, so an engine may run many rounds of it as one matrix product.
+    linear, so an engine may run all parts of the horizon at once.
 
     Attributes:
         rounds: A pytree of coefficients, each with one row for each round.
@@ -74,15 +74,24 @@ class LinearStrategy(Strategy):
         return jnp.sum(jax.vmap(self.row_loss)(self.rounds, predictions, y))
 
     def rollout(self, state: State, y: Array, x: Any, whole: bool) -> tuple[State, Array, Array]:
+        status, rounds, in_time = self.next_status(state, x), self.rounds, None
         if not whole:
-            return super().rollout(state, y, x, whole)
-        inputs = jax.vmap(self.prepare)(self.rounds, y)
-        memory, signals = linear_scan(self.filter, state.memory, self.rounds, inputs)
-        predictions = poison(jax.vmap(self.prediction)(self.rounds, signals), self.status)
-        entries = jax.vmap(self.audit)(self.rounds, signals, y)
-        status = self.next_status(state, x)
-        return (
-            self.record(state, memory, entries.total(), len(y), status),
-            predictions,
-            entries.term,
-        )
+            t = state.t + jnp.arange(len(y), dtype=state.t.dtype)
+            rounds = jax.tree.map(lambda column: jnp.take(column, t, 0, mode="clip"), rounds)
+            in_time = t < self.game.horizon
+
+        def checked(in_time: Array | None) -> Array:
+            return (
+                status if in_time is None else first_fault(status, (in_time, Status.PAST_HORIZON))
+            )
+
+        def one_round(coefficients: Any, memory: Any, y: Array) -> tuple[Any, Any]:
+            row, in_time = coefficients
+            memory, signals = self.filter(row, memory, self.prepare(row, y))
+            prediction = poison(self.prediction(row, signals), checked(in_time))
+            entry = self.audit(row, signals, y)
+            return memory, (prediction, entry.term, entry.total())
+
+        memory, outputs = linear_scan(one_round, state.memory, (rounds, in_time), y)
+        predictions, terms, total = outputs
+        return self.record(state, memory, total, len(y), checked(in_time)), predictions, terms

@@ -6,7 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxminimax.scans import Total
+from jaxminimax.scans import Merged, Total
 
 
 class Entry(NamedTuple):
@@ -31,10 +31,9 @@ class Entry(NamedTuple):
     unclipped: Bool[Array, ""]
 
     def total(self) -> "Entry":
-        """Merges entries that are stacked along their first axis."""
-        sums = (jnp.sum(column, axis=0) for column in self[:4])
-        flags = (jnp.all(column, axis=0) for column in self[5:])
-        return Entry(*sums, jnp.max(self.squared_scale, axis=0), *flags)  # pyright: ignore
+        """The entry as the output of a loop's step, which the loop then merges over its rounds."""
+        merges = ("sum", "sum", "sum", "sum", "max", "all", "all")
+        return Entry(*map(Merged, self, merges))  # pyright: ignore
 
 
 class Ledger(NamedTuple):

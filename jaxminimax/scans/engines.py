@@ -1,0 +1,123 @@
+"""Chooses a loop's engine at lowering, when its batches and its platform are known.
+
+An engine is a function `(loop, *operands) -> results` with the values of `Loop.plain`.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from itertools import compress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.interpreters import mlir, partial_eval
+from jaxtyping import Array
+
+from jaxminimax.scans.chunks import can_chunk, chunked
+from jaxminimax.scans.kernel import MOST_ENTRIES, NotSelfContained
+from jaxminimax.scans.primitive import loop_p
+from jaxminimax.scans.program import Loop, equations
+from jaxminimax.scans.serial import serial
+from jaxminimax.scans.settling import can_settle, settled
+
+Engine = Callable[..., list[Array]]
+
+# How many series go down the time axis together on a CPU. With time last each series is a stream
+# of its own through the cache, and only a few streams fit.
+_STRIDED_BLOCK = 8
+_CONTIGUOUS_BLOCK = 256
+
+# An accelerator pays for each iteration, whatever it does. Unrolling slows a CPU down.
+_UNROLL = 8
+# Rounds in a block that may be skipped. Most short periods divide these.
+_ACCELERATOR_SPAN = 48
+_CPU_SPAN = 1680
+
+
+def on_one_cpu(loop: Loop, *operands: Array) -> list[Array]:
+    """The engine for a CPU that holds all the data."""
+    if can_settle(loop) and loop.length >= 64 * _CPU_SPAN:
+        return _time_first(functools.partial(settled, _tight, _CPU_SPAN), loop, *operands)
+    if loop.kind == "linear":
+        return _tight(loop, *operands)
+    # With time first the compiled step does not depend on the length, and so neither do its bits.
+    return _time_first(_tight, loop, *operands)
+
+
+def on_several_cpus(loop: Loop, *operands: Array) -> list[Array]:
+    """The engine for a batch that may be sharded, and so must not be cut into blocks."""
+    return _time_first(lambda loop, *xs: serial(loop, xs, loop.batch), loop, *operands)
+
+
+def on_accelerator(loop: Loop, *operands: Array) -> list[Array]:
+    """The engine for devices on which a sequential step is dear."""
+    if can_chunk(loop):
+        return _pruned(functools.partial(chunked, loop), *operands)
+    if can_settle(loop) and loop.length >= 4 * _ACCELERATOR_SPAN:
+        engine = functools.partial(settled, _unrolled, _ACCELERATOR_SPAN)
+        return _time_first(engine, loop, *operands)
+    return _time_first(_unrolled, loop, *operands)
+
+
+def _tight(loop: Loop, *operands: Array) -> list[Array]:
+    """The whole loop as one CPU kernel, if its step allows that."""
+    room = MOST_ENTRIES // max([1, *map(_entries, equations(loop.step.jaxpr))])
+    if room == 0:
+        return on_several_cpus(loop, *operands)
+    room = min(room, _CONTIGUOUS_BLOCK if loop.time_first else _STRIDED_BLOCK)
+    block = []
+    for size in reversed(loop.batch):
+        block.insert(0, min(size, room))
+        room //= block[0]
+    try:
+        return serial(loop, operands, block, one_kernel=True)
+    except NotSelfContained:
+        return on_several_cpus(loop, *operands)
+
+
+def _entries(equation: Any) -> int:
+    """The size of the equation's largest result, or of a matrix product before it is summed."""
+    size = max((v.aval.size for v in equation.outvars), default=0)
+    if equation.primitive.name != "dot_general":
+        return size
+    summed = equation.params["dimension_numbers"][0][0]
+    return size * math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
+
+
+def _unrolled(loop: Loop, *operands: Array) -> list[Array]:
+    return serial(loop, operands, loop.batch, unroll=_UNROLL)
+
+
+def _time_first(engine: Engine, loop: Loop, *operands: Array) -> list[Array]:
+    """Runs the engine on arrays in which each round's row is contiguous."""
+    if loop.time_first:
+        return engine(loop, *operands)
+    moved = [
+        jnp.moveaxis(x, sum(port.batched), 0) if port.timed else x
+        for x, port in zip(operands, loop.inputs, strict=True)
+    ]
+    return [
+        jnp.moveaxis(x, 0, sum(port.batched)) if port.timed else x
+        for x, port in zip(engine(loop.replace(time_first=True), *moved), loop.outputs, strict=True)
+    ]
+
+
+def _pruned(function: Callable[..., list[Array]], *operands: Array) -> list[Array]:
+    """Calls the function less its dead code, which JAX does not remove from a lowering rule."""
+    traced = jax.make_jaxpr(function)(*operands)
+    jaxpr, used = partial_eval.dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
+    return jax.core.eval_jaxpr(jaxpr, traced.consts, *compress(operands, used))
+
+
+def _lower(engine: Engine, context: Any, *operands: Any, loop: Loop) -> Any:
+    return mlir.lower_fun(functools.partial(engine, loop))(context, *operands)
+
+
+def _lower_for_cpu(context: Any, *operands: Any, loop: Loop) -> Any:
+    alone = getattr(context.module_context.axis_context, "num_devices", None) == 1
+    return _lower(on_one_cpu if alone else on_several_cpus, context, *operands, loop=loop)
+
+
+mlir.register_lowering(loop_p, functools.partial(_lower, on_accelerator))
+mlir.register_lowering(loop_p, _lower_for_cpu, platform="cpu")

@@ -1,0 +1,94 @@
+"""Asks XLA's CPU backend to compile a loop as one kernel.
+
+XLA runs each fused operation of a loop's body as a task of its own, at some 40 ns each, unless
+the body is tiny. Then it outlines the loop into a call with the attribute `xla_cpu_small_call`,
+and compiles that to one function. Here larger loops are given the same form. A backend that
+ignores the attribute computes the same values, more slowly.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import lax
+from jax.extend import core
+from jax.extend.mlir import ir
+from jax.extend.mlir.dialects import func, stablehlo
+from jax.interpreters import mlir
+from jaxtyping import Array
+
+from jaxminimax.scans import scalars
+from jaxminimax.scans.program import equations
+
+# Such a kernel cannot call XLA's runtime, which products, scatters and factorisations do.
+_SELF_CONTAINED = {
+    *scalars.CALLS, *scalars.ELEMENTWISE, *scalars.REDUCTIONS, *scalars.REARRANGEMENTS,
+    "kernel", "while", "cond", "dynamic_slice", "dynamic_update_slice", "optimization_barrier",
+    "bitcast_convert_type",
+}  # fmt: skip
+
+# XLA hands a reduction of more entries than this to a library.
+MOST_ENTRIES = 4095
+
+_kernel_p = core.Primitive("kernel")
+_kernel_p.multiple_results = True
+_kernel_p.def_abstract_eval(lambda *_, jaxpr: [atom.aval for atom in jaxpr.outvars])
+
+
+class NotSelfContained(Exception):
+    """The loop holds an operation that cannot be part of a single kernel."""
+
+
+def repeat(count: int, body: Callable[[Array, Any], Any], state: Any) -> Any:
+    """`lax.fori_loop(0, count, body, state)` as one kernel. For use in lowering rules only."""
+    # XLA would unroll a short loop and fuse it differently, which changes the last bits.
+    limit = lax.optimization_barrier(np.int32(count))
+
+    def iterate(pair: tuple[Array, Any]) -> tuple[Array, Any]:
+        # Newer releases split a kernel up again if its loop's body is more than one task.
+        return _kernel(lambda pair: (pair[0] + 1, body(*pair)), pair)
+
+    start = (np.int32(0), state)
+    return _kernel(lambda pair: lax.while_loop(lambda p: p[0] < limit, iterate, pair), start)[1]
+
+
+def _kernel(function: Callable[[Any], Any], operand: Any) -> Any:
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)(operand)
+    if not all(map(_is_self_contained, equations(traced.jaxpr))):
+        raise NotSelfContained
+    results = _kernel_p.bind(*traced.consts, *jax.tree.leaves(operand), jaxpr=traced.jaxpr)
+    return jax.tree.structure(shapes).unflatten(results)
+
+
+def _is_self_contained(equation: core.JaxprEqn) -> bool:
+    name = equation.primitive.name
+    if name in scalars.REDUCTIONS:
+        return equation.invars[0].aval.size <= MOST_ENTRIES  # pyright: ignore
+    return name in _SELF_CONTAINED
+
+
+def _lower(context: Any, *operands: Any, jaxpr: Any) -> Any:
+    # The operands go in one tuple, since XLA aborts if a kernel has a parameter that it never reads.
+    module, packed = context.module_context, stablehlo.tuple(operands)
+    callee = func.FuncOp("kernel", ([packed.type], []), visibility="private", ip=module.ip)
+    module.symbol_table.insert(callee)
+    count = len(jaxpr.constvars)
+    body = mlir.lower_fun(lambda *xs: jax.core.eval_jaxpr(jaxpr, xs[:count], *xs[count:]), True)
+    with ir.InsertionPoint(callee.add_entry_block()):
+        unpacked = [
+            stablehlo.get_tuple_element(callee.arguments[0], i) for i in range(len(operands))
+        ]
+        results = list(body(context, *unpacked))
+        func.return_(results)
+    types = [result.type for result in results]
+    callee.function_type = ir.TypeAttr.get(ir.FunctionType.get([packed.type], types))
+    call = func.CallOp(callee, [packed])
+    attributes = {"xla_cpu_small_call": "true", "inlineable": "false"}
+    call.attributes["mhlo.frontend_attributes"] = ir.DictAttr.get(
+        {name: ir.StringAttr.get(value) for name, value in attributes.items()}
+    )
+    return call.results
+
+
+mlir.register_lowering(_kernel_p, _lower)

@@ -1,0 +1,215 @@
+"""A loop as data: its traced step, the roles of its operands, and the batches it runs over."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.extend import core
+from jax.interpreters import partial_eval
+from jaxtyping import Array
+
+Kind = Literal["any", "sweep", "linear"]
+Merge = Literal["sum", "max", "all"]
+Mask = tuple[bool, ...]
+
+
+class Port(NamedTuple):
+    """The axes that an operand or a result has beyond its shape inside the step.
+
+    Attributes:
+        timed: Whether it has a row for each round.
+        batched: Which of the loop's batch axes it has, outermost first.
+    """
+
+    timed: bool
+    batched: Mask = ()
+
+    def untimed(self) -> "Port":
+        return self._replace(timed=False)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Loop:
+    """A scan over flat lists of arrays, kept whole until its batches and platform are known.
+
+    Attributes:
+        step: Maps `(*constants, *carry, *rows)` to `(*carry, *outputs)`, for one series.
+        num_constants: How many operands are the same in every round.
+        merges: For each output, how its rounds are merged into one, or None to stack them.
+        length: The number of rounds.
+        reverse: Whether they run from the last to the first.
+        kind: What the caller promises about the step. See `sweep` and `linear_scan`.
+        inputs: A port for each operand.
+        outputs: A port for each result.
+        batch: The size of each `vmap` around the loop, outermost first.
+        time_first: Whether the time axis comes before the batch axes, or after them.
+    """
+
+    step: core.ClosedJaxpr
+    num_constants: int
+    merges: tuple[Merge | None, ...]
+    length: int
+    reverse: bool
+    kind: Kind
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    batch: tuple[int, ...] = ()
+    time_first: bool = True
+
+    def __repr__(self) -> str:
+        return f"Loop({self.kind}, length={self.length}, batch={self.batch})"
+
+    def replace(self, **changes: Any) -> "Loop":
+        return dataclasses.replace(self, **changes)
+
+    @property
+    def num_carry(self) -> int:
+        return len(self.outputs) - len(self.merges)
+
+    def operands(self, flat: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+        """Splits one item for each operand into constants, carry and rows."""
+        first, last = self.num_constants, self.num_constants + self.num_carry
+        return list(flat[:first]), list(flat[first:last]), list(flat[last:])
+
+    def results(self, flat: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        """Splits one item for each result into carry and outputs."""
+        return list(flat[: self.num_carry]), list(flat[self.num_carry :])
+
+    def __call__(self, *operands: Any) -> list[Array]:
+        """One round of one series."""
+        return jax.core.eval_jaxpr(self.step.jaxpr, self.step.consts, *operands)
+
+    def axes(self, port: Port, time: Any, batch: Sequence[Any]) -> list[Any]:
+        """Orders an item for time and one for each batch as the port's leading axes are."""
+        time, batch = [time] * port.timed, list(compress(batch, port.batched))
+        return time + batch if self.time_first else batch + time
+
+    def time_axis(self, port: Port) -> int:
+        return 0 if self.time_first else sum(port.batched)
+
+    def result_types(self) -> list[jax.core.ShapedArray]:
+        return [
+            jax.core.ShapedArray((*self.axes(port, self.length, self.batch), *a.shape), a.dtype)
+            for port, a in zip(self.outputs, self.step.out_avals, strict=True)
+        ]
+
+    def single(self) -> "Loop":
+        """The loop for one series."""
+        inputs, outputs = (tuple(Port(p.timed) for p in ps) for ps in (self.inputs, self.outputs))
+        return self.replace(inputs=inputs, outputs=outputs, batch=(), time_first=True)
+
+    def stacking(self, *merges: Merge) -> "Loop":
+        """The loop that stacks the outputs which this one merges in the given ways."""
+        carry, outputs = self.results(self.outputs)
+        kept = tuple(None if merge in merges else merge for merge in self.merges)
+        outputs = [Port(m is None, port.batched) for m, port in zip(kept, outputs, strict=True)]
+        return self.replace(merges=kept, outputs=(*carry, *outputs))
+
+    def vmap(
+        self, function: Callable[..., list[Any]], inputs: Sequence[Port], outputs: Sequence[Port]
+    ) -> Callable[..., list[Any]]:
+        """Maps a function of one series over the loop's batches."""
+        for level in reversed(range(len(self.batch))):
+            in_axes, out_axes = (
+                [int(p.timed and self.time_first) if p.batched[level] else None for p in ports]
+                for ports in (inputs, outputs)
+            )
+            function = jax.vmap(function, tuple(in_axes), out_axes, axis_size=self.batch[level])
+        return function
+
+    def reach(self, marked: Sequence[bool], smooth: bool = False) -> tuple[list[bool], list[bool]]:
+        """The operands and results that may depend on the marked operands, over all rounds.
+
+        With `smooth`, only paths that carry a derivative count.
+        """
+        constants, carry, rows = self.operands(marked)
+        while True:
+            reached, outputs = self.results(_reach(self.step, constants + carry + rows, smooth))
+            reached = [a or b for a, b in zip(carry, reached, strict=True)]
+            if reached == carry:
+                return constants + carry + rows, carry + outputs
+            carry = reached
+
+    def prune(self, wanted: Sequence[bool]) -> tuple["Loop", list[bool], list[bool]]:
+        """The loop that computes only what is wanted, with the operands and results it keeps."""
+        carry, outputs = self.results(wanted)
+        while True:
+            forced = [False] * self.num_constants + carry
+            forced += [False] * (len(self.inputs) - len(forced))
+            jaxpr, used = partial_eval.dce_jaxpr(self.step.jaxpr, carry + outputs, forced)
+            constants, needed, _ = self.operands(used)
+            if needed == carry:
+                break
+            carry = needed
+        pruned = self.replace(
+            step=core.ClosedJaxpr(jaxpr, self.step.consts),
+            num_constants=sum(constants),
+            merges=tuple(compress(self.merges, outputs)),
+            inputs=tuple(compress(self.inputs, used)),
+            outputs=tuple(compress(self.outputs, carry + outputs)),
+        )
+        return pruned, list(used), carry + outputs
+
+    def plain(self, *operands: Array) -> list[Array]:
+        """What the loop means: `lax.scan` under `vmap`. Every engine is tested against it."""
+
+        def one_series(*operands: Array) -> list[Array]:
+            constants, init, rows = self.operands(operands)
+            carry, outputs = lax.scan(
+                lambda carry, row: self.results(self(*constants, *carry, *row)),
+                init,
+                rows,
+                self.length,
+                self.reverse,
+            )
+            return carry + list(map(merge_rounds, self.merges, outputs))
+
+        return self.vmap(one_series, self.inputs, self.outputs)(*operands)
+
+
+def merge_rounds(merge: Merge | None, stacked: Array) -> Array:
+    """Merges an output that is stacked along its first axis."""
+    if merge is None:
+        return stacked
+    reduce = {"sum": jnp.sum, "max": jnp.max, "all": jnp.all}[merge]
+    return reduce(stacked, axis=0).astype(stacked.dtype)
+
+
+def blank(like: Any, shape: Sequence[int] | None = None) -> jax.ShapeDtypeStruct:
+    """The shape and dtype to trace with."""
+    return jax.ShapeDtypeStruct(like.shape if shape is None else shape, like.dtype)
+
+
+def equations(jaxpr: Any) -> Iterator[core.JaxprEqn]:
+    """Every equation of a jaxpr, those in its calls, branches and loops included."""
+    for equation in jaxpr.eqns:
+        yield equation
+        for inner in core.jaxprs_in_params(equation.params):
+            yield from equations(inner)
+
+
+def _reach(closed: core.ClosedJaxpr, marked: list[bool], smooth: bool) -> list[bool]:
+    """Which results may depend on the marked operands. It errs only by marking too many."""
+    jaxpr = closed.jaxpr
+    reached = set(compress(jaxpr.invars, marked))
+
+    def flags(atoms: Sequence[Any]) -> list[bool]:
+        return [isinstance(atom, core.Var) and atom in reached for atom in atoms]
+
+    for equation in jaxpr.eqns:
+        name, operands, results = equation.primitive.name, flags(equation.invars), equation.outvars
+        if not any(operands) or (smooth and name == "stop_gradient"):
+            continue
+        if name == "jit":
+            results = compress(results, _reach(equation.params["jaxpr"], operands, smooth))
+        reached.update(v for v in results if not smooth or is_smooth(v.aval))
+    return flags(jaxpr.outvars)
+
+
+def is_smooth(array: Any) -> bool:
+    """Whether an array of this dtype has derivatives."""
+    return jnp.issubdtype(array.dtype, jnp.inexact)

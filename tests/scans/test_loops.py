@@ -1,0 +1,317 @@
+"""Every engine and every transformation gives what `lax.scan` gives."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from jaxminimax.scans import Merged, dot, engines, linear_scan, outer, scan, sweep
+from jaxminimax.scans.primitive import loop_p
+
+SHIFT = np.array([[1.0, 1.0], [0.0, 1.0]])
+RNG = np.random.default_rng(0)
+
+
+def reference(step, init, xs=None, *, length=None, reverse=False):
+    carry, outputs = lax.scan(step, init, xs, length, reverse)
+    merges = {"sum": jnp.sum, "max": jnp.max, "all": jnp.all}
+    return carry, jax.tree.map(
+        lambda x: merges[x.merge](x.value, axis=0) if isinstance(x, Merged) else x,
+        outputs,
+        is_leaf=lambda x: isinstance(x, Merged),
+    )
+
+
+def nonlinear(loop, rate, start, weights, y, reverse=False):
+    """A loop with a constant, two carries, a counter, two inputs and every kind of output."""
+
+    def step(carry, row):
+        (state, shared, t), (weight, y) = carry, row
+        error = y - state[0]
+        state = 0.5 * dot(SHIFT, state) + rate * jnp.tanh(error * weight)
+        shared = 0.9 * shared + weight[0] ** 2
+        merged = Merged(error**2, "sum"), Merged(error, "max"), Merged(error < 2, "all")
+        return (state, shared, t + 1), (shared * state, shared, Merged(weight, "sum"), *merged)
+
+    return loop(step, (start, 1.0, 0), (weights, y), reverse=reverse)
+
+
+def arguments(rounds=7):
+    return [jnp.asarray(RNG.normal(size=s)) for s in [(), (2,), (rounds, 2), (rounds,)]]
+
+
+def batch(args, axes, size):
+    def spread(x, axis):
+        return (
+            x + 0.1 * RNG.normal(size=(size, *x.shape))
+            if x.ndim == 0
+            else jnp.stack([x + 0.1 * RNG.normal(size=x.shape) for _ in range(size)], axis)
+        )
+
+    with jax.numpy_rank_promotion("allow"):
+        return [x if axis is None else spread(x, axis) for x, axis in zip(args, axes, strict=True)]
+
+
+def score(outputs):
+    leaves = [x for x in jax.tree.leaves(outputs) if jnp.issubdtype(x.dtype, jnp.floating)]
+    return sum(jnp.sum(jnp.sin(x)) for x in leaves)
+
+
+def assert_same(actual, expected, tolerance=1e-11):
+    assert jax.tree.structure(actual) == jax.tree.structure(expected)
+    for a, b in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        assert (a.shape, a.dtype) == (b.shape, b.dtype)
+        np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
+
+
+def check(transform, *args, body=nonlinear):
+    ours, plain = (jax.jit(transform(functools.partial(body, loop))) for loop in (scan, reference))
+    assert_same(ours(*args), plain(*args))
+
+
+def gradient(f):
+    return jax.grad(lambda *args: score(f(*args)), (0, 1, 2, 3))
+
+
+@pytest.mark.parametrize(("rounds", "reverse"), [(1, False), (7, False), (7, True)])
+def test_one_series(rounds, reverse):
+    check(lambda f: functools.partial(f, reverse=reverse), *arguments(rounds))
+
+
+@pytest.mark.parametrize(
+    ("axes", "size"),
+    [
+        ((None, None, None, 0), 19),
+        ((None, None, None, 1), 300),
+        ((0, None, None, None), 3),
+        ((None, 1, 2, 0), 3),
+    ],
+)
+def test_batches_and_their_gradients(axes, size):
+    args = batch(arguments(), axes, size)
+    check(lambda f: lambda *a: (jax.vmap(f, axes)(*a), gradient(jax.vmap(f, axes))(*a)), *args)
+
+
+@pytest.mark.parametrize(
+    ("inner", "outer"),
+    [
+        ((None, None, None, 0), (0, None, None, None)),
+        ((None, None, None, 1), (None, None, 0, 0)),
+        ((None, None, 0, None), (None, None, None, 1)),
+        ((None, None, 1, 1), (None, 0, None, 2)),
+    ],
+)
+def test_nested_batches_and_their_gradients(inner, outer):
+    def both(f):
+        f = jax.vmap(jax.vmap(f, inner), outer)
+        return lambda *args: (f(*args), gradient(f)(*args))
+
+    check(both, *batch(batch(arguments(), inner, 3), outer, 5))
+
+
+def test_an_empty_batch_and_an_empty_loop():
+    rate, start, weights, y = arguments()
+    check(lambda f: jax.vmap(f, (None, None, None, 0)), rate, start, weights, y[None][:0])
+    assert scan(lambda c, x: (c + x, x), 1.0, y[:0])[0] == 1
+
+
+def along_rate(f):
+    return lambda rate, *rest: score(f(rate, *rest))
+
+
+def slope(f):
+    return lambda rate, *rest: jax.jvp(lambda r: f(r, *rest), (rate,), (jnp.ones(()),))[1]
+
+
+def inside_a_scan(f):
+    def repeated(rate, *rest):
+        return lax.scan(lambda r, _: (0.1 * along_rate(f)(r, *rest), None), rate, length=2)[0]
+
+    return jax.grad(repeated)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: lambda *a: jax.jvp(lambda *a: score(f(*a)), a, a),
+        lambda f: jax.hessian(lambda *a: score(f(*a)), (0, 1)),
+        lambda f: jax.grad(jax.grad(along_rate(f))),
+        lambda f: slope(slope(along_rate(f))),
+        lambda f: jax.grad(slope(along_rate(f))),
+        lambda f: gradient(jax.checkpoint(f)),
+        inside_a_scan,
+    ],
+    ids=["jvp", "hessian", "grad_grad", "jvp_jvp", "grad_jvp", "checkpoint", "in_scan"],
+)
+def test_derivatives(transform):
+    check(transform, *arguments())
+
+
+def test_a_linear_loop_transposes():
+    def smooth(loop, y):
+        return loop(lambda level, y: (0.5 * level + y, level), 0.0 * y[0], y)[1]
+
+    check(lambda f: lambda y: jax.linear_transpose(f, y)(y), arguments()[3], body=smooth)
+
+
+@jax.custom_jvp
+def leaky(x):
+    return jnp.round(x)
+
+
+leaky.defjvp(lambda primals, tangents: (leaky(*primals), 0.5 * tangents[0]))
+
+
+@jax.custom_vjp
+def reversed_slope(x):
+    return x
+
+
+reversed_slope.defvjp(lambda x: (x, None), lambda _, cotangent: (-cotangent,))
+
+AWKWARD = {
+    "custom_jvp": lambda m, y: leaky(m + y) + lax.stop_gradient(m) * y,
+    "custom_vjp": lambda m, y: reversed_slope(m * y),
+    "indexing": lambda m, y: m.at[0, 1].add(y) + m[(y > 0).astype(int)][None] + jnp.diag(m[0]),
+    "rearranging": lambda m, y: jnp.pad(m[::-1, 1:].T, ((1, 0), (0, 0))) + jnp.stack([*m], 1) * y,
+    "products": lambda m, y: jnp.einsum("ij,kj,k->ik", m, m, m[0]) + y * jnp.eye(2) * jnp.max(m),
+    "large": lambda m, y: m + y * jnp.sum(dot(*[jnp.tile(outer(m[0], m[1]), (4, 4))] * 2)),
+    "branch": lambda m, y: lax.cond(y > 0, lambda: m * y, lambda: m.T + y),
+    "solve": lambda m, y: jnp.linalg.solve(m * y + 3 * jnp.eye(2), m),
+    "nested": lambda m, y: scan(lambda m, k: (jnp.cos(m * y + k), None), m, jnp.arange(3.0))[0],
+    "random": lambda m, y: m * y + jax.random.normal(jax.random.key((9 * y).astype(int)), (2, 2)),
+    "unused": lambda m, y: 0 * y * m + 1,
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_any_step_is_allowed(name):
+    def body(loop, y):
+        return loop(lambda m, y: (jnp.tanh(AWKWARD[name](m, y)), m), jnp.asarray(SHIFT), y)
+
+    def both(f):
+        return lambda y: (f(y[0]), jax.vmap(jax.value_and_grad(lambda y: score(f(y))))(y))
+
+    check(both, jnp.asarray(RNG.normal(size=(9, 5))), body=body)
+
+
+def test_keys_can_be_carried():
+    def body(loop, key):
+        def step(key, _):
+            key, draw = jax.random.split(key)
+            return key, jax.random.uniform(draw)
+
+        return loop(step, key, length=4)[1]
+
+    check(jax.vmap, jax.random.split(jax.random.key(0), 9), body=body)
+
+
+def test_mistakes_get_the_errors_of_lax_scan():
+    with pytest.raises(TypeError, match="carry"):
+        scan(lambda carry, x: (jnp.ones(2), x), jnp.ones(3), jnp.ones(4))
+    with pytest.raises(ValueError, match="leading axis"):
+        scan(lambda carry, x: (carry, x), 0.0, (jnp.ones(3), jnp.ones(4)))
+
+
+@pytest.mark.parametrize("shape", ["3, 7", "b, t"])
+def test_export(shape):
+    *shared, y = batch(arguments(), (None, None, None, 0), 3)
+
+    def f(loop, y):
+        return jax.vmap(lambda y: nonlinear(loop, *shared[:2], outer(y, shared[1]), y))(y)
+
+    spec = jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), y.dtype)
+    exported = jax.export.export(jax.jit(functools.partial(f, scan)), platforms=("cpu", "cuda"))
+    assert_same(exported(spec).call(y), jax.jit(functools.partial(f, reference))(y))
+
+
+def test_unused_outputs_are_never_written():
+    args = batch(arguments(1000), (None, None, None, 0), 64)
+    losses = jax.jit(jax.vmap(lambda *a: nonlinear(scan, *a)[1][3], (None, None, None, 0)))
+    compiled = losses.lower(*args).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < args[3].nbytes / 10
+    assert "xla_cpu_small_call" in compiled.as_text()
+
+
+def test_a_float32_sum_does_not_stall():
+    with jax.enable_x64(False):
+        total = jax.jit(lambda: scan(lambda c, _: (c, Merged(c, "sum")), 0.1, length=10**7)[1])()
+    assert total == pytest.approx(1e6, rel=1e-6)
+
+
+@pytest.mark.parametrize("axis", [None, 0])
+def test_cutting_a_loop_in_time_changes_no_bit(axis):
+    with jax.enable_x64(False):
+
+        def run(carry, y):
+            def step(state, y):
+                state = dot(SHIFT, state) * 0.3 + jnp.array([0.7, 0.11]) * (y - 1.3 * state[0])
+                return state, state[0] * 1.7 + state[1]
+
+            return scan(step, carry, y)
+
+        y = jnp.asarray(RNG.normal(size=(9, 40)))[0 if axis is None else ...]
+        run = jax.jit(
+            run if axis is None else jax.vmap(run),
+            compiler_options={"xla_backend_optimization_level": 3},
+        )
+        carry, parts = jnp.zeros((*y.shape[:-1], 2)), []
+        whole = run(carry, y)[1]
+        for part in jnp.split(y, [1, 2, 21], -1):
+            carry, outputs = run(carry, part)
+            parts.append(outputs)
+    np.testing.assert_array_equal(jnp.concatenate(parts, -1), whole)
+
+
+def engine_and_plain(engine, f, *args):
+    """The results of the last loop in `f`, on an engine and by definition."""
+    jaxpr = jax.make_jaxpr(f)(*args)
+    equation = [e for e in jaxpr.eqns if e.primitive is loop_p][-1]
+    cut = jaxpr.jaxpr.replace(
+        outvars=equation.invars, debug_info=jaxpr.jaxpr.debug_info.with_unknown_names()
+    )
+    operands = jax.jit(lambda *a: jax.core.eval_jaxpr(cut, jaxpr.consts, *a))(*args)
+    loop = equation.params["loop"]
+    return jax.jit(functools.partial(engine, loop))(*operands), jax.jit(loop.plain)(*operands)
+
+
+@pytest.mark.parametrize(
+    ("rounds", "reverse", "axes"), [(128, False, (None, 0)), (171, True, (1, 1))]
+)
+def test_chunks(rounds, reverse, axes):
+    def step(gain, state, y):
+        error = y - state[0]
+        outputs = state[0], Merged(error**2, "sum"), Merged(error, "max"), Merged(error < 3, "all")
+        return dot(SHIFT, state) + gain * error, outputs
+
+    def play(gains, y):
+        return linear_scan(step, jnp.ones(2), gains, y, reverse=reverse)
+
+    args = [jnp.asarray(RNG.uniform(0.2, 0.4, (rounds, 2))), jnp.asarray(RNG.normal(size=rounds))]
+    args = batch(args, axes, 3)
+    assert_same(*engine_and_plain(engines.on_accelerator, jax.vmap(play, axes), *args))
+
+
+@pytest.mark.parametrize(
+    ("engine", "rounds", "reverse"),
+    [
+        (engines.on_accelerator, 960, False),
+        (engines.on_accelerator, 1001, True),
+        (engines.on_one_cpu, 120_001, False),
+    ],
+)
+def test_settling_skips_only_what_repeats(engine, rounds, reverse):
+    def solve(noise, seen):
+        def step(carry, seen):
+            variance, sign = carry
+            variance = jnp.where(seen, variance / (1 + variance), variance) + noise
+            return (variance, -sign), (sign * variance, Merged(variance, "sum"))
+
+        return sweep(step, (1.0, 1.0), seen, reverse=reverse)
+
+    seen = jnp.ones(rounds, bool).at[jnp.array([3, 500, 501, rounds - 2])].set(False)
+    f = jax.vmap(solve, (0, None))
+    assert_same(*engine_and_plain(engine, f, jnp.array([0.5, 2.0, jnp.nan]), seen))
