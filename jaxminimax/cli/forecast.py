@@ -9,7 +9,15 @@ from typer import Argument, Option
 from jaxminimax.cli.console import progress, say, say_table
 from jaxminimax.cli.options import FileOptions, with_file_options
 from jaxminimax.cli.reading import Table, read_table
-from jaxminimax.cli.writing import PICTURES, TABLES, Labels, drafts, key_columns, write_picture, write_table
+from jaxminimax.cli.writing import (
+    PICTURES,
+    TABLES,
+    Labels,
+    drafts,
+    key_columns,
+    write_picture,
+    write_table,
+)
 
 MAX_LINES = 20
 
@@ -23,7 +31,7 @@ def forecast(
     ] = 12,
     season: Annotated[
         int | None,
-        Option(metavar="N", min=1, max=10_000, help="Steps in a season. Default: by the dates."),
+        Option(metavar="N", min=1, max=2_048, help="Steps in a season. Default: by the dates."),
     ] = None,
     level: Annotated[
         list[float] | None,
@@ -97,7 +105,9 @@ def _series_columns(table: Table, each: int) -> list[tuple[str, Labels]]:
     """Which series a row is about, for `each` rows of every id and column."""
     ids, columns = np.divmod(np.arange(len(table.ids) * len(table.values)), len(table.values))
     keys = [(table.id_name, Labels(table.ids, ids.repeat(each)))] if table.id_name else []
-    return keys + [("column", Labels([*table.values], columns.repeat(each)))] * (len(table.values) > 1)
+    return keys + [("column", Labels([*table.values], columns.repeat(each)))] * (
+        len(table.values) > 1
+    )
 
 
 def _write_report(draft: Path, table: Table, report: dict[str, np.ndarray]) -> None:

@@ -15,6 +15,7 @@ from jaxminimax.forecast.frames import BadRow
 from jaxminimax.forecast.ragged import Ragged
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MAX_NUMBERS = 100_000_000  # In the table of forecasts.

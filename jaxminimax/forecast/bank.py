@@ -50,6 +50,9 @@ MODELS = (
 )
 MODEL_NAMES = tuple(f"level {noise:g}, {trend.name}" for noise, trend in MODELS)
 
+# Optimising a small program that runs once would take far longer than it saves.
+RUNS_ONCE = {"xla_backend_optimization_level": 0}
+
 
 @functools.lru_cache(maxsize=16)
 def solve_bank(caution: float) -> jm.Strategy:
@@ -58,7 +61,7 @@ def solve_bank(caution: float) -> jm.Strategy:
     return _solve(table, caution)
 
 
-@jax.jit
+@jax.jit(compiler_options=RUNS_ONCE)
 def _solve(table: Array, caution: Array) -> jm.Strategy:
     def solve(row: Array) -> jm.Strategy:
         level, damping, noise, start = row

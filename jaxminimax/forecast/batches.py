@@ -17,15 +17,15 @@ from jax import lax
 from jaxtyping import Array
 from numpy.typing import NDArray
 
-import jaxminimax as jm
-from jaxminimax.forecast import mixture
-from jaxminimax.forecast.bank import solve_bank
-from jaxminimax.forecast.mixture import Mixture
+from jaxminimax.forecast.bank import RUNS_ONCE, solve_bank
+from jaxminimax.forecast.mixture import Mixer, Mixture
 from jaxminimax.forecast.ragged import Ragged
+from jaxminimax.forecast.seasons import room_for
 
 WIDTHS = (1, 8, 32)
 BLOCK = 256  # The most rounds in one call.
 REPLAY_CELLS = 2**22  # How many replayed forecasts are held at once, if one batch has no more.
+_LIGHTLY = {"xla_backend_optimization_level": 1}  # Compiles a fifth sooner, and runs as fast.
 
 
 class Settings(NamedTuple):
@@ -38,8 +38,8 @@ class Settings(NamedTuple):
 @functools.lru_cache(maxsize=16)
 def blank(settings: Settings) -> Mixture:
     """One series' state before its first round."""
-    with _float64(settings) as bank:
-        return jax.device_get(_start(bank, settings.season_length))
+    with _float64(settings) as mixer:
+        return jax.device_get(_start(mixer, room_for(settings.season_length)))
 
 
 def play(
@@ -92,26 +92,26 @@ def replay(settings: Settings, y: Ragged, steps: int) -> Iterator[tuple[NDArray,
 
 def forecast(settings: Settings, states: Mixture, steps: int) -> NDArray:
     """`(series, steps)`."""
-    with _float64(settings) as bank:
-        return _map(lambda batch: _forecast(bank, batch, _bucket(steps))[:, :steps], states)
+    with _float64(settings) as mixer:
+        return _map(lambda batch: _forecast(mixer, batch, _bucket(steps))[:, :steps], states)
 
 
-def weights(states: Mixture) -> NDArray:
+def weights(settings: Settings, states: Mixture) -> NDArray:
     """`(series, members)`."""
-    with jax.enable_x64(True):
-        return _map(_weights, states).reshape(len(states.t), -1)
+    with _float64(settings) as mixer:
+        return _map(functools.partial(_weights, mixer), states).reshape(len(states.t), -1)
 
 
 def certificates(settings: Settings, states: Mixture, members: NDArray) -> tuple[NDArray, NDArray]:
     """The regret and guarantee of one member of each series."""
-    with _float64(settings) as bank:
-        return _map(functools.partial(_certificate, bank), states, members)
+    with _float64(settings) as mixer:
+        return _map(functools.partial(_certificate, mixer), states, members)
 
 
 @contextlib.contextmanager
-def _float64(settings: Settings) -> Iterator[jm.Strategy]:
+def _float64(settings: Settings) -> Iterator[Mixer]:
     with jax.enable_x64(True):
-        yield solve_bank(settings.caution)
+        yield Mixer(solve_bank(settings.caution), np.int64(settings.season_length))  # pyright: ignore
 
 
 def _repeat(state: Mixture, count: int) -> Mixture:
@@ -144,8 +144,8 @@ def _run(
     ends = lengths if pause else lengths.max(keepdims=True)
     for stop in np.union1d(ends, np.arange(BLOCK, lengths.max(), BLOCK)).tolist():
         block = y.block(which, first, BLOCK, np.nan)
-        with _float64(settings) as bank:
-            state, made = _play(bank, state, block, stop - first, steps)
+        with _float64(settings) as mixer:
+            state, made = _play(mixer, state, block, stop - first, steps)
         yield first, stop, state, np.asarray(made)[: stop - first]
         first = stop
 
@@ -158,15 +158,16 @@ def _map(function: Callable[..., Any], *trees: Any) -> Any:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
 
 
-_start = jax.jit(mixture.start, static_argnums=1)
-_weights = jax.jit(jax.vmap(mixture.weights))
-_certificate = jax.jit(jax.vmap(mixture.certificate, (None, 0, 0)))
-_forecast = jax.jit(jax.vmap(mixture.forecast, (None, 0, None)), static_argnums=2)
+_start = jax.jit(Mixer.start, static_argnums=1, compiler_options=RUNS_ONCE)
+_weights = jax.jit(jax.vmap(Mixer.weights, (None, 0)), compiler_options=_LIGHTLY)
+_certificate = jax.jit(jax.vmap(Mixer.certificate, (None, 0, 0)), compiler_options=_LIGHTLY)
+_forecast_each = jax.vmap(Mixer.forecast, (None, 0, None))
+_forecast = jax.jit(_forecast_each, static_argnums=2, compiler_options=_LIGHTLY)
 
 
-@jax.jit(static_argnums=4)
+@jax.jit(static_argnums=4, compiler_options=_LIGHTLY)
 def _play(
-    bank: jm.Strategy, state: Mixture, y: Array, rounds: Array, steps: int
+    mixer: Mixer, state: Mixture, y: Array, rounds: Array, steps: int
 ) -> tuple[Mixture, Array]:
     """The first `rounds` rows of `y`. Each gives a forecast of `steps` steps, or at 0 a prediction.
 
@@ -175,7 +176,7 @@ def _play(
 
     def one_round(t: Array, carry: tuple[Mixture, Array]) -> tuple[Mixture, Array]:
         state, made = carry
-        after, prediction = jax.vmap(mixture.step, (None, 0, 0))(bank, state, y[t])
-        return after, made.at[t].set(_forecast(bank, state, steps) if steps else prediction)
+        after, prediction = jax.vmap(Mixer.step, (None, 0, 0))(mixer, state, y[t])
+        return after, made.at[t].set(_forecast_each(mixer, state, steps) if steps else prediction)
 
     return lax.fori_loop(0, rounds, one_round, (state, jnp.zeros(y.shape + (steps,) * (steps > 0))))

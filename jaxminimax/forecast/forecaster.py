@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MAX_SEASON = 10_000
+MAX_SEASON = 2_048
 MAX_STEPS = 10_000
 MAX_FORECASTS = 50_000_000
 MAX_CAUTION = 1_000

@@ -10,9 +10,10 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-MEMORY = 30.0  # Rounds over which errors fade.
-RATE = 0.2
-DOUBT = 2.0  # A horizon starts with this many errors, of a random walk's size, for each step.
+MEMORY = 50.0  # Rounds over which errors fade.
+RATE = 0.15
+DOUBT = 0.5  # A horizon starts with this many imagined errors for each step past the first.
+GROWTH = 0.65  # They grow as this power of the steps: between a random walk and a wrong slope.
 SPARSITY = 1.0  # How much wider an interval is for resting on few errors.
 
 
@@ -36,7 +37,7 @@ def half_widths(y: NDArray, forecasts: NDArray, levels: list[float], guess: NDAr
     def widths() -> NDArray:
         first = np.divide(total[:, 0], weight[:, 0], out=guess.copy(), where=weight[:, 0] > 0)
         doubt = DOUBT * (ahead - 1) + (weight == 0)
-        size = (total + doubt * np.sqrt(ahead) * first[:, None]) / (weight + doubt)
+        size = (total + doubt * ahead**GROWTH * first[:, None]) / (weight + doubt)
         # Errors k steps ahead overlap, so about one in k is new evidence.
         few = 1 + SPARSITY * (1 + normal**2) / 4 / (1 + count / ahead)[None]
         return size[None] * np.sqrt(np.pi / 2) * normal * few * np.exp(log_factor)

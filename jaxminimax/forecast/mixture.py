@@ -9,17 +9,27 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 import jaxminimax as jm
 from jaxminimax.forecast.bank import MODEL_NAMES
-from jaxminimax.forecast.seasons import Seasons, profile_names
+from jaxminimax.forecast.seasons import PROFILE_NAMES, Seasons
+from jaxminimax.scans import dot
 
 # A member's weight is its fading absolute error to the power -SHARPNESS * (fading count of rounds).
 # At 1 that would be the likelihood of Laplace errors of unknown size.
 SHARPNESS = 0.7
-MEMORY = 50.0  # In rounds, or a season if that is more.
+MEMORY = 50  # In rounds, or a season if that is more.
 HEADROOM = 1.0  # How far a logged member may predict above the series' highest logarithm.
+
+_MEMBERS = (2, len(PROFILE_NAMES), len(MODEL_NAMES))
+MEMBER_NAMES = tuple(
+    f"{model}, {profile}, {scale}"
+    for scale in ("raw", "logged")
+    for profile in PROFILE_NAMES
+    for model in MODEL_NAMES
+)
 
 
 class Mixture(NamedTuple):
@@ -52,109 +62,101 @@ class Mixture(NamedTuple):
     scores: Float[Array, " 3"]
 
 
-def member_names(season_length: int) -> list[str]:
-    """In the order of a flattened array over members."""
-    return [
-        f"{model}, {profile}, {scale}"
-        for scale in ("raw", "logged")
-        for profile in profile_names(season_length)
-        for model in MODEL_NAMES
-    ]
+class Mixer(NamedTuple):
+    """What all series share: the models' strategies, stacked, and the season's length."""
 
+    bank: jm.Strategy
+    season_length: Int[Array, ""]
 
-def start(bank: jm.Strategy, season_length: int) -> Mixture:
-    """Before the first round."""
-    views = jnp.zeros((2, len(profile_names(season_length))))
-    members = _over_views(jax.vmap(jm.Strategy.init, (0, None)), None, 0)(bank, views)
-    seasons = jax.vmap(lambda: Seasons.blank(season_length), axis_size=2)()
-    zero, none, errors = (
-        jnp.zeros(()),
-        jnp.zeros((), int),
-        jnp.zeros((*views.shape, len(MODEL_NAMES))),
-    )
-    return Mixture(
-        none,
-        none,
-        zero,
-        zero,
-        zero == 0,
-        zero,
-        seasons,
-        _share(members),
-        errors,
-        zero,
-        jnp.zeros(3),
-    )
+    def start(self, room: int) -> Mixture:
+        """Before the first round, with `room` for a season that long."""
+        zero, none, errors = jnp.zeros(()), jnp.zeros((), int), jnp.zeros(_MEMBERS)
+        init = _over_views(jax.vmap(jm.Strategy.init, (0, None)), None, 0)
+        return Mixture(
+            t=none,
+            observations=none,
+            origin=zero,
+            last=zero,
+            positive=zero == 0,
+            peak=zero,
+            seasons=jax.vmap(lambda: Seasons.blank(room), axis_size=2)(),
+            members=_share(init(self.bank, errors[..., 0])),
+            errors=errors,
+            count=zero,
+            scores=jnp.zeros(3),
+        )
 
+    def weights(self, state: Mixture) -> Float[Array, "2 profiles models"]:
+        """Each member's share of the next prediction."""
+        # Errors that are within rounding of each other, such as a constant series', tie.
+        floor = 1e-15 * jnp.abs(state.origin) + 1e-300
+        merit = -SHARPNESS * state.count * jnp.log(state.errors + floor)
+        logged, seasonal = (index > 0 for index in np.indices(_MEMBERS)[:2])
+        excluded = (logged & ~state.positive) | (seasonal & (self.season_length == 1))
+        return jax.nn.softmax(jnp.where(excluded, -jnp.inf, merit), axis=None)
 
-def weights(state: Mixture) -> Float[Array, "2 profiles models"]:
-    """Each member's share of the next prediction."""
-    # Errors that are within rounding of each other, such as a constant series', tie.
-    floor = 1e-15 * jnp.abs(state.origin) + 1e-300
-    merit = -SHARPNESS * state.count * jnp.log(state.errors + floor)
-    allowed = jnp.array([True, state.positive])[:, None, None]
-    return jax.nn.softmax(jnp.where(allowed, merit, -jnp.inf), axis=None)
+    def forecast(self, state: Mixture, steps: int) -> Float[Array, " steps"]:
+        """The next predictions, or NaN if there has been no value."""
+        raw, logs = self._each(lambda strategy, own: strategy.forecast(own, steps), state)
+        offsets = self._offsets(state, steps)[:, :, None, :]
+        first = jnp.minimum(logs[..., :1], state.peak + HEADROOM - offsets[1, ..., :1])
+        # A logged member's growth goes on in a straight line, since compounding would explode.
+        growth = logs - logs[..., :1]
+        factor = (1 + jnp.maximum(growth, 0)) / (1 - jnp.minimum(growth, 0))
+        logged = state.origin * (jnp.exp(first) * jnp.exp(offsets[1]) * factor - 1)
+        members = jnp.stack([raw + offsets[0], jnp.where(state.positive, logged, 0)])
+        mean = dot(self.weights(state).ravel(), members.reshape(-1, steps))
+        return jnp.where(state.observations > 0, state.origin + mean, jnp.nan)
 
+    def step(self, state: Mixture, y: Float[Array, ""]) -> tuple[Mixture, Float[Array, ""]]:
+        """The state after `y`, and the prediction made before it. The first `y` is not NaN."""
+        offsets = self._offsets(state, 1)
+        raw, logs = self._each(jm.Strategy.predict, state) + offsets
+        logged = state.origin * (jnp.exp(jnp.minimum(logs, state.peak + HEADROOM)) - 1)
+        members = jnp.stack([raw, jnp.where(state.positive, logged, 0)])
+        mean = jnp.sum(self.weights(state) * members)
 
-def forecast(bank: jm.Strategy, state: Mixture, steps: int) -> Float[Array, " steps"]:
-    """The next predictions, or NaN if there has been no value."""
-    paths = _each_member(lambda strategy, own: strategy.forecast(own, steps), bank, state.members)
-    offsets = jax.vmap(lambda seasons: seasons.offsets(steps))(state.seasons)[:, :, None, :]
-    # A logged member's growth goes on in a straight line, since compounding it would explode.
-    growth = paths[1] - paths[1, ..., :1]
-    factor = jnp.where(growth > 0, 1 + growth, 1 / (1 - jnp.minimum(growth, 0)))
-    first = paths[1, ..., :1]
-    level = jnp.exp(jnp.minimum(first, state.peak + HEADROOM - offsets[1, ..., :1]))
-    logged = state.origin * (level * jnp.exp(offsets[1]) * factor - 1)
-    members = jnp.stack([paths[0] + offsets[0], jnp.where(state.positive, logged, 0)])
-    mean = jnp.sum(weights(state)[..., None] * members, axis=(0, 1, 2))
-    return jnp.where(state.observations > 0, state.origin + mean, jnp.nan)
+        seen, begun = ~jnp.isnan(y), state.observations > 0
+        origin, positive = jnp.where(begun, state.origin, y), state.positive & ~(y <= 0)
+        filled = jnp.where(seen, y, origin + mean)
+        loggable = jnp.where(filled > 0, filled, state.last)
+        logarithm = jnp.where(positive, jnp.log(loggable) - jnp.log(origin), 0)
+        value = filled - origin
+        both = jnp.stack([value, logarithm])
+        views = jnp.where(seen, both[:, None] - offsets[..., 0], jnp.nan)
+        play = _over_views(jax.vmap(jm.Strategy.update, (0, 0, None)), None, _axes(state), 0)
+        learn = jax.vmap(Seasons.update, (0, None, 0, None, None))
 
+        scored, last = seen & begun, state.last - origin
+        season_ago = jnp.where(state.seasons.seen[0, 0] > 0, state.seasons.recent[0, 0], last)
+        squares = (jnp.stack([mean, last, season_ago]) - value) ** 2
+        kept = 1 - 1 / jnp.maximum(MEMORY, self.season_length).astype(float)
+        after = Mixture(
+            t=state.t + 1,
+            observations=state.observations + seen.astype(int),
+            origin=origin,
+            last=jnp.where(seen, y, state.last),
+            positive=positive,
+            peak=jnp.where(seen, jnp.maximum(state.peak, logarithm), state.peak),
+            seasons=learn(state.seasons, self.season_length, both, seen, state.t),
+            members=_share(play(self.bank, state.members, views)),
+            errors=jnp.where(scored, kept * state.errors + jnp.abs(members - value), state.errors),
+            count=jnp.where(scored, kept * state.count + 1, state.count),
+            scores=state.scores + jnp.where(scored, squares, 0),
+        )
+        return after, jnp.where(begun, origin + mean, jnp.nan)
 
-def step(bank: jm.Strategy, state: Mixture, y: Float[Array, ""]) -> tuple[Mixture, Array]:
-    """The state after `y`, and the prediction made before it. Only later rounds may be NaN."""
-    offsets = jax.vmap(lambda seasons: seasons.offsets(1))(state.seasons)
-    raw, logged = _each_member(jm.Strategy.predict, bank, state.members) + offsets
-    logged = state.origin * (jnp.exp(jnp.minimum(logged, state.peak + HEADROOM)) - 1)
-    members = jnp.stack([raw, jnp.where(state.positive, logged, 0)])
-    mean = jnp.sum(weights(state) * members)
+    def certificate(self, state: Mixture, member: Int[Array, ""]) -> tuple[Array, Array]:
+        """The regret and guarantee of the member with that number, on its own view."""
+        results = self._each(jm.Strategy.result, state)
+        return results.regret.ravel()[member], results.certificate.guarantee.ravel()[member]
 
-    seen, begun = ~jnp.isnan(y), state.observations > 0
-    origin = jnp.where(begun, state.origin, y)
-    positive = state.positive & ~(y <= 0)
-    filled = jnp.where(seen, y, origin + mean)
-    value = filled - origin
-    loggable = jnp.where(filled > 0, filled, state.last)
-    logarithm = jnp.where(positive, jnp.log(loggable) - jnp.log(origin), 0)
-    both = jnp.stack([value, logarithm])
-    views = jnp.where(seen, both[:, None] - offsets[..., 0], jnp.nan)
+    def _offsets(self, state: Mixture, steps: int) -> Float[Array, "2 profiles steps"]:
+        return jax.vmap(lambda own: own.offsets(self.season_length, steps))(state.seasons)
 
-    scored = seen & begun
-    last = state.last - origin
-    season_ago = jnp.where(state.seasons.seen[0, 1] > 0, state.seasons.recent[0, 1], last)
-    squares = (jnp.stack([mean, last, season_ago]) - value) ** 2
-    kept = 1 - 1 / max(MEMORY, state.seasons.sums.shape[-1])
-    update = _over_views(jax.vmap(jm.Strategy.update, (0, 0, None)), None, _axes(state.members), 0)
-    after = Mixture(
-        t=state.t + 1,
-        observations=state.observations + seen.astype(int),
-        origin=origin,
-        last=jnp.where(seen, y, state.last),
-        positive=positive,
-        peak=jnp.where(seen, jnp.maximum(state.peak, logarithm), state.peak),
-        seasons=jax.vmap(Seasons.update, (0, 0, None, None))(state.seasons, both, seen, state.t),
-        members=_share(update(bank, state.members, views)),
-        errors=jnp.where(scored, kept * state.errors + jnp.abs(members - value), state.errors),
-        count=jnp.where(scored, kept * state.count + 1, state.count),
-        scores=state.scores + jnp.where(scored, squares, 0),
-    )
-    return after, jnp.where(begun, origin + mean, jnp.nan)
-
-
-def certificate(bank: jm.Strategy, state: Mixture, member: Int[Array, ""]) -> tuple[Array, Array]:
-    """The regret and guarantee of the member with that number, on its own view."""
-    results = _each_member(jm.Strategy.result, bank, state.members)
-    return results.regret.ravel()[member], results.certificate.guarantee.ravel()[member]
+    def _each(self, function: Callable[..., Any], state: Mixture) -> Any:
+        """Maps `function(strategy, state)` over the members."""
+        return _over_views(jax.vmap(function), None, _axes(state))(self.bank, state.members)
 
 
 def _share(members: jm.State) -> jm.State:
@@ -163,15 +165,11 @@ def _share(members: jm.State) -> jm.State:
     return members._replace(memory=members.memory._replace(knowledge=knowledge))
 
 
-def _axes(members: jm.State) -> Any:
-    """Which parts of the shared states have axes for the views."""
-    axes = jax.tree.map(lambda _: 0, members)
+def _axes(state: Mixture) -> Any:
+    """Which parts of the members' states have axes for the views."""
+    axes = jax.tree.map(lambda _: 0, state.members)
     return axes._replace(memory=axes.memory._replace(knowledge=None))
 
 
 def _over_views(function: Callable[..., Any], *axes: Any) -> Callable[..., Any]:
     return jax.vmap(jax.vmap(function, axes), axes)
-
-
-def _each_member(function: Callable[..., Any], bank: jm.Strategy, members: jm.State) -> Any:
-    return _over_views(jax.vmap(function), None, _axes(members))(bank, members)

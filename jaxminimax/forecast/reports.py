@@ -10,7 +10,7 @@ from jaxminimax.forecast import batches
 from jaxminimax.forecast.batches import Settings
 from jaxminimax.forecast.fitted import Fitted
 from jaxminimax.forecast.frames import Names
-from jaxminimax.forecast.mixture import Mixture, member_names
+from jaxminimax.forecast.mixture import MEMBER_NAMES, Mixture
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,9 +23,9 @@ RESERVED = {"prediction", "observations", "member", "weight", *ERRORS, *LEADER}
 
 def summary(settings: Settings, states: Mixture) -> dict[str, NDArray]:
     """The columns of `Forecaster.report`."""
-    weights = batches.weights(states)
+    weights = batches.weights(settings, states)
     best = weights.argmax(axis=1)
-    names = np.array(member_names(settings.season_length), object)
+    names = np.array(MEMBER_NAMES, object)
     leader = names[best], weights.max(axis=1), *batches.certificates(settings, states, best)
     return {
         "observations": states.observations.copy(),
@@ -36,9 +36,9 @@ def summary(settings: Settings, states: Mixture) -> dict[str, NDArray]:
 
 def leaders(settings: Settings, states: Mixture, top: int) -> dict[str, NDArray]:
     """The names and weights of each series' heaviest members, `(series, top)`."""
-    weights = batches.weights(states)
+    weights = batches.weights(settings, states)
     best = np.argsort(-weights, axis=1, kind="stable")[:, :top]
-    names = np.array(member_names(settings.season_length), object)
+    names = np.array(MEMBER_NAMES, object)
     return {"member": names[best], "weight": np.take_along_axis(weights, best, axis=1)}
 
 

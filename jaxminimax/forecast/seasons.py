@@ -7,6 +7,7 @@ O(season) a round, where a season inside the members' state would cost O(season^
 
 from typing import NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -37,59 +38,68 @@ PROFILES = (
 )
 
 
-def profile_names(length: int) -> list[str]:
-    """The names of the rows of `Seasons.offsets`."""
-    return ["no season"] + [profile.name for profile in PROFILES] * (length > 1)
+PROFILE_NAMES = ("no season", *(profile.name for profile in PROFILES))
+_MEMORY, _DOUBT, _BLUR = np.array([profile[1:] for profile in PROFILES]).T[:, :, None]
+
+
+def room_for(length: int) -> int:
+    """The columns kept for a season. All the usual short ones share one compiled program."""
+    return 1 << (length - 1).bit_length() if length > 24 else 24
 
 
 class Seasons(NamedTuple):
-    """The profiles of one series. Column 0 of `sums` and `weights` is the next round's phase."""
+    """The profiles of one series. Column 0 is the next round's phase, and spare columns are zero.
 
-    recent: Float[Array, " length+1"]
-    seen: Float[Array, " length+1"]
-    sums: Float[Array, "profiles length"]
-    weights: Float[Array, "profiles length"]
+    Attributes:
+        recent: Each phase's latest value.
+        seen: 1 where that was observed, and 0 where it was predicted.
+        sums: Each profile's weighted sums of departures.
+        weights: The sums of those weights.
+    """
+
+    recent: Float[Array, " room"]
+    seen: Float[Array, " room"]
+    sums: Float[Array, "profiles room"]
+    weights: Float[Array, "profiles room"]
 
     @classmethod
-    def blank(cls, length: int) -> Self:
-        window, table = jnp.zeros(length + 1), jnp.zeros((len(PROFILES) * (length > 1), length))
-        return cls(window, window, table, table)
+    def blank(cls, room: int) -> Self:
+        row, table = jnp.zeros(room), jnp.zeros((len(PROFILES), room))
+        return cls(row, row, table, table)
 
-    def offsets(self, steps: int) -> Float[Array, "profiles+1 steps"]:
+    def offsets(self, length: Int[Array, ""], steps: int) -> Float[Array, "profiles+1 steps"]:
         """What each profile adds to the next rounds, after a row of zeros for no season."""
-        count, length = self.sums.shape
-        phases = min(steps, length)
-        rows = [jnp.zeros(phases)]
-        for profile, sums, weights in zip(PROFILES[:count], self.sums, self.weights, strict=True):
-            sums, weights = (_pool(row, phases, profile.blur) for row in (sums, weights))
-            rows.append(sums / jnp.maximum(weights + profile.doubt, 1e-9))
-        return jnp.tile(jnp.stack(rows), (1, -(-steps // phases)))[:, :steps]
+        phase = jnp.arange(len(self.recent))
+        apart = jnp.abs(phase[:steps, None] - phase[None, :])
+        apart = jnp.abs(jnp.minimum(apart, length - apart)).astype(float) / length.astype(float)
+        nearness = jnp.exp(-apart[None] / np.maximum(_BLUR, 1e-9)[:, :, None])
+        sums, weights = (jax.vmap(dot)(nearness, table) for table in (self.sums, self.weights))
+        profiles = jnp.pad(sums / jnp.maximum(weights + _DOUBT, 1e-9), ((1, 0), (0, 0)))
+        return profiles[:, jnp.arange(steps) % length] if steps > 1 else profiles
 
     def update(
-        self, value: Float[Array, ""], seen: Bool[Array, ""], t: Int[Array, ""]
+        self,
+        length: Int[Array, ""],
+        value: Float[Array, ""],
+        seen: Bool[Array, ""],
+        t: Int[Array, ""],
     ) -> "Seasons":
         """After round `t`, counted from 0. Where it is not `seen`, `value` is its prediction."""
-        count, length = self.sums.shape
-        if not count:
-            return self
-        recent = jnp.append(self.recent[1:], value)
-        weight = jnp.append(self.seen[1:], seen.astype(value.dtype))
-        # Column j is now the phase of recent[j + 1]. An even season's mean halves its two ends.
-        centre, ends = length - 1 - length // 2, (recent[0] - recent[-1]) / 2 * (length % 2 == 0)
-        phase, first = jnp.arange(length), t == length - 1
-        mean = (jnp.sum(recent[1:]) + jnp.where(first, 0, ends)) / length
+        phase = jnp.arange(len(self.recent))
+
+        def turn(row: Array, newest: Array) -> Array:
+            return jnp.where(phase == length - 1, newest, jnp.pad(row[1:], (0, 1)))
+
+        recent, weight = turn(self.recent, value), turn(self.seen, seen.astype(float))
+        # The mean over an even season takes half of each end, so that a round is at its centre.
+        centre, first = length - 1 - length // 2, t == length - 1
+        ends = jnp.where(first | (length % 2 == 1), 0, (self.recent[0] - value) / 2)
+        mean = (jnp.sum(recent) + ends) / length.astype(float)
         # The first season's own mean serves for its first half, on which no season is centred.
         due = jnp.where(first, phase <= centre, (phase == centre) & (t >= length))
-        new = jnp.where(due, weight[1:], 0)[None, :]
-        kept = 1 - new * np.array([[1 - profile.memory] for profile in PROFILES])
-        sums = kept * jnp.roll(self.sums, -1, axis=1) + new * (recent[None, 1:] - mean)
-        return Seasons(recent, weight, sums, kept * jnp.roll(self.weights, -1, axis=1) + new)
-
-
-def _pool(row: Float[Array, " length"], phases: int, blur: float) -> Float[Array, " phases"]:
-    """The first `phases` entries, each with its neighbours around the season added in."""
-    if not blur:
-        return row[:phases]
-    length = len(row)
-    apart = jnp.abs(jnp.arange(phases)[:, None] - jnp.arange(length)[None, :]).astype(row.dtype)
-    return dot(jnp.exp(-jnp.minimum(apart, length - apart) / (blur * length)), row)
+        new = jnp.where(due, weight, 0)[None, :]
+        kept = 1 - new * (1 - _MEMORY)
+        sums, weights = (jax.vmap(turn)(table, table[:, 0]) for table in (self.sums, self.weights))
+        return Seasons(
+            recent, weight, kept * sums + new * (recent - mean)[None, :], kept * weights + new
+        )
