@@ -1,6 +1,6 @@
 """Random numbers that cost less than the round they are drawn for.
 
-Deriving a key and a draw with `jax.random` costs several times what a round of a game does. So
+Deriving a key and a draw with `jax.random` costs more than a whole round of tracking does. So
 `jax.random` only seeds Chris Doty-Humphrey's sfc32 generator, whose step is nine integer
 operations that fuse with the round.
 """

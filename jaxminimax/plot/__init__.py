@@ -2,6 +2,7 @@
 
 from jaxminimax.plot.canvas import panels
 from jaxminimax.plot.forecasts import forecast
+from jaxminimax.plot.regrets import regret
 from jaxminimax.plot.series import tracking
 
-__all__ = ["forecast", "panels", "tracking"]
+__all__ = ["forecast", "panels", "regret", "tracking"]
