@@ -9,6 +9,7 @@ Held as plain outcomes, the window's rounding errors would grow like a power of 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxminimax.games.status import Status, first_fault
@@ -16,7 +17,9 @@ from jaxminimax.games.tracking.fixed import FixedStrategy, Rounds
 from jaxminimax.games.tracking.matrices import (
     SLACK,
     Bands,
+    forget,
     is_well_conditioned,
+    keeps_digits,
     lower_triangle,
     mirrored,
     responses,
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
 
 
 class Weights(NamedTuple):
-    """A round's weights. The window is `p` outcomes, then `2 k` z's, then the round's own z.
+    """A round's weights. The window is `p` numbers for the past, `2 k` z's, and the round's z.
 
     Attributes:
         centre: Of the domain's centre, on the window.
@@ -62,7 +65,7 @@ def _whole_rows(rows: Bands) -> Float[Array, "T 2*k+1"]:
     return jnp.column_stack([rows, *upper])
 
 
-def _factor(rows: Bands, shift: Array | float) -> tuple[Float[Array, " T"], Float[Array, "T k"]]:
+def factor(rows: Bands, shift: Array | float) -> tuple[Float[Array, " T"], Float[Array, "T k"]]:
     """The pivots D and the columns of L in `rows + shift I = L D L'`."""
     k = rows.shape[1] - 1
 
@@ -85,7 +88,7 @@ def _substitute(column: Array, pending: Array, value: Array) -> tuple[Array, Arr
 def bands_are_semidefinite(rows: Bands) -> Bool[Array, ""]:
     """Whether a banded matrix is finite and positive semidefinite, up to rounding."""
     size = jnp.max(jnp.sum(jnp.abs(_whole_rows(rows)), axis=1))
-    return jnp.all(_factor(rows / jnp.where(size > 0, size, 1), SLACK)[0] > 0)
+    return jnp.all(factor(rows / jnp.where(size > 0, size, 1), SLACK)[0] > 0)
 
 
 def is_tame(lam: Array, rows: Bands) -> Bool[Array, ""]:
@@ -95,7 +98,7 @@ def is_tame(lam: Array, rows: Bands) -> Bool[Array, ""]:
 
 def banded_path(lam: Array, rows: Bands, y: Array) -> Array:
     """`inv(I + lam K) y`, as `y` less its residual, which keeps a large level exact."""
-    k, (pivots, columns) = rows.shape[1] - 1, _factor(lam * rows, 1.0)
+    k, (pivots, columns) = rows.shape[1] - 1, factor(lam * rows, 1.0)
     whole, padded = _whole_rows(rows), _shifted(y, k, k)
     strain = sum(along(whole[:, j], y) * padded[j : j + len(y)] for j in range(2 * k + 1))
 
@@ -108,13 +111,24 @@ def banded_path(lam: Array, rows: Bands, y: Array) -> Array:
     return y - linear_scan(backwards, blank, columns, w / along(pivots, y), reverse=True)[1]
 
 
+def _past_basis(p: int, dtype: np.dtype) -> Any:
+    """Maps the past's `p` numbers to its outcomes. The first two numbers are a level and a slope,
+    which are what penalties usually ignore."""
+    basis = np.eye(p, dtype=dtype)
+    basis[:, :2] = np.vander(-np.arange(p), 2, increasing=True)[:, :p]
+    return basis[::-1]
+
+
 def _advance(weights: Weights, memory: tuple[Array, ...], z: Array) -> tuple[tuple, Array]:
     """The next state, and w in the window's middle round."""
-    before, inside, pending = memory
-    window = jnp.concatenate([before, inside, z[None]])
+    past, inside, pending = memory
+    window = jnp.concatenate([past, inside, z[None]])
     pending, w = _substitute(weights.column, pending, dot(weights.strain, window))
-    oldest = dot(weights.oldest, window[: len(before) + 1])
-    return (_pushed(before, oldest), _pushed(inside, z), pending), w
+    basis = _past_basis(len(past), past.dtype)
+    inverse: Any = np.linalg.inv(basis).round()
+    oldest = dot(weights.oldest, window[: len(past) + 1])
+    past = dot(inverse[:, :-1] @ basis[1:], past) + outer(inverse[:, -1], oldest)
+    return (past, _pushed(inside, z), pending), w
 
 
 class BandedStrategy(FixedStrategy):
@@ -128,10 +142,11 @@ class BandedStrategy(FixedStrategy):
         unit_memory = tuple(jnp.split(units[:-1], [p, p + 2 * k]))
         unit_window = jnp.vstack([*unit_memory[:2], units[-1]])
 
-        def backwards(carry: tuple[Array, Array], row: Any) -> tuple[tuple, tuple[Array, Weights]]:
-            (future, recent), (entering, middle, pivot, column, played) = carry, row
+        def backwards(carry: tuple, row: tuple) -> tuple[tuple, tuple[Array, Weights]]:
+            (future, recent, ignored, size), (entering, middle, pivot, column, played) = carry, row
             recent = jnp.vstack([entering, recent[:-1]])
             outcomes = responses(lower_triangle(_shifted(recent, p, 0)))[p:]
+            outcomes = outcomes.at[:, :p].set(dot(outcomes[:, :p], _past_basis(p, lam.dtype)))
             strain = lam * settled_product(middle, outcomes)
             weights = Weights(outcomes[-1, :-1], outcomes[0, : p + 1], strain, column)
             memory, w = _advance(weights, unit_memory, units[-1])
@@ -139,12 +154,16 @@ class BandedStrategy(FixedStrategy):
             cost = outer(dot(outcomes[k], unit_window), dot(strain, unit_window))
             form = dot(moved.T, dot(future, moved)) - cost + outer(w / pivot, w)
             form = (form + form.T) / 2
-            b, c = played * form[:-1, -1], played * (1 + form[-1, -1])
-            past, lean = eliminate(form[:-1, :-1], b, c, jnp.zeros_like(b))
-            return (past, recent), (c, weights._replace(lean=lean))
+            # A number of the past that the penalty ignores from here on has no say in the lean.
+            ignored = (strain[:p] == 0) & jnp.all(ignored[:, None] | (moved[:p, :p] == 0), axis=0)
+            b = played * forget(form[:-1, -1], _shifted(ignored, 0, 3 * k))
+            c = played * (1 + form[-1, -1])
+            future, lean = eliminate(form[:-1, :-1], b, c, jnp.zeros_like(b))
+            size = jnp.maximum(size, jnp.max(jnp.abs(form)))
+            return (future, recent, ignored, size), (c, weights._replace(lean=lean))
 
         # The sweep starts k rounds past the horizon, where the last rows of K y complete.
-        pivots, columns = _factor(lam * penalty, 1.0)
+        pivots, columns = factor(lam * penalty, 1.0)
         padded = _shifted(domain, 2 * k, k + 1)
         rows = (
             padded[: horizon + k],
@@ -153,15 +172,17 @@ class BandedStrategy(FixedStrategy):
             _shifted(columns, k, 0),
             _shifted(jnp.ones_like(pivots), 0, k),
         )
-        start = jnp.zeros_like(units[:-1, :-1]), padded[horizon + k :]
-        _, (c, weights) = scan(backwards, start, rows, reverse=True)
+        start = 0 * units[:-1, :-1], padded[horizon + k :], jnp.ones(p, bool), 0 * lam
+        (*_, size), (c, weights) = scan(backwards, start, rows, reverse=True)
         weights = Weights(*(column[:horizon] for column in weights))
 
         head = min(horizon, 4 * (k + p))
         corner = mirrored(lower_triangle(penalty[:head]))[: head if head == horizon else head - k]
         strain = settled_product(corner, responses(lower_triangle(domain[:head])))
         scored = scored_rounds(horizon, game.warmup, strain, min(k, p))
-        status = first_fault(status, (is_tame(lam, penalty), Status.ILL_CONDITIONED))
+        status = first_fault(
+            status, (is_tame(lam, penalty) & keeps_digits(size), Status.ILL_CONDITIONED)
+        )
         bound = game.bound / jnp.abs(last)
         super().__init__(game, status, Rounds(c[:horizon], scored, None, bound, weights))
 

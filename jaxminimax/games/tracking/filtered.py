@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from jaxminimax.games.records import Entry, State
@@ -45,8 +44,7 @@ def closing_form(model: Model, knowledge: Knowledge) -> Float[Array, "n n"] | No
         return None
     k, dynamics = model.penalty.order, model.dynamics(None)
     covariance = spread(knowledge.covariance, dynamics.transition, dynamics.noise / (1 + model.lam))
-    own_state = np.hstack([np.eye(k, dtype=model.lam.dtype), -model.lift[:k]])
-    ahead = dot(dynamics.transition[:k, :k], own_state)  # pyright: ignore[reportArgumentType]
+    ahead = jnp.asarray(dynamics.transition[-k:])
     return dot(ahead.T, divide(covariance[:k, :k], ahead))
 
 
@@ -90,6 +88,11 @@ class FilteredStrategy(FixedStrategy):
 
     def filter(self, row: Rounds, memory: Estimate, y: Array) -> tuple[Estimate, Signals]:
         kalman, anchor, lean, _, cue = row.weights
+        own = self.model.depth
+        if self.closing is not None and len(kalman) > own:
+            # Nothing corrects the Kalman state's copy, so renew it before its rounding can drift.
+            copy = (memory.anchor + memory.offset)[: len(kalman) - own]
+            memory = Estimate(memory.anchor, jnp.concatenate([memory.offset[:own], copy]))
         return follow(memory, y, self.model.dynamics(cue), kalman, anchor, lean)
 
     def charge(self, row: Rounds, signals: Signals, entry: Entry) -> Float[Array, ""]:

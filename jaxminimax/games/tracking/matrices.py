@@ -17,8 +17,8 @@ DENSE_LIMIT = 2048
 # rounding in either dtype, since a matrix may have been built in that one.
 SLACK = 4e-6
 
-# Past this many roundings of I + lam K per unit, the matrix forms lose their last digits.
-_MOST_AMPLIFICATION = 2e-3
+# The matrix forms refuse a game whose rounding errors would pass this share of a forecast error.
+_MOST_ROUNDING = 1e-3
 
 # How many leading rounds are tested for being free of the penalty.
 _LONGEST_WARMUP = 8
@@ -72,21 +72,30 @@ def is_semidefinite(matrix: Array) -> Bool[Array, ""]:
     return jnp.all(jnp.isfinite(factor)) & jnp.all(jnp.abs(matrix - matrix.T) <= SLACK)
 
 
+def keeps_digits(size: Array) -> Bool[Array, ""]:
+    """Whether numbers of this size and dtype can cancel to about 1, and leave enough digits."""
+    return size * jnp.finfo(size.dtype).eps <= _MOST_ROUNDING
+
+
 def is_well_conditioned(lam: Array, rows: Array) -> Bool[Array, ""]:
-    """Whether `I + lam K` keeps enough of its `I` in this dtype, given K's whole rows."""
-    size = lam * jnp.max(jnp.sum(jnp.abs(rows), axis=1))
-    return size * jnp.finfo(rows.dtype).eps <= _MOST_AMPLIFICATION
+    """Whether `I + lam K` keeps enough of its `I`, given K's whole rows."""
+    return keeps_digits(lam * jnp.max(jnp.sum(jnp.abs(rows), axis=1)))
+
+
+def forget(values: Array, where: Array) -> Array:
+    """Sets rounding errors to the zeros that they stand for, and leaves their derivatives."""
+    return values - lax.stop_gradient(jnp.where(where, values, 0))
 
 
 def settled_product(a: Array, b: Array) -> Array:
-    """`a @ b`, with exact zeros where it cancels to rounding. Its derivatives are unchanged.
+    """`a @ b`, with exact zeros where it cancels to rounding.
 
     A penalty that ignores polynomials must do so exactly: legal outcomes grow like a power of T,
     and would turn its rounding errors into regret.
     """
     product = dot(a, b)
     rounding = 4 * jnp.finfo(product.dtype).eps * dot(jnp.abs(a), jnp.abs(b))
-    return product - lax.stop_gradient(jnp.where(jnp.abs(product) <= rounding, product, 0))
+    return forget(product, jnp.abs(product) <= rounding)
 
 
 def responses(domain: Array) -> Array:

@@ -114,36 +114,40 @@ class SmoothModel(Model):
         return max(self.penalty.order, self.order)
 
     @property
+    def size(self) -> int:
+        """Ending at zero is a cost on the Kalman state itself, where the sweeps see only its offset
+        from the anchor's. So with both, the state ends in a copy that the anchor leaves alone."""
+        copies = not self.waits and self.order > 0
+        return self.depth + copies * self.penalty.order
+
+    @property
     def lift(self) -> Any:
-        k, p = self.penalty.order, self.order
-        if self.waits:
-            return np.eye(self.depth, p, dtype=self.lam.dtype)
-        # The far end's penalty needs the comparator's own state, so keep a copy of the anchor's.
-        return np.vstack([np.eye(k, p), np.eye(p)]).astype(self.lam.dtype)
+        return np.eye(self.size, self.order, dtype=self.lam.dtype)
 
     @property
     def shift(self) -> np.ndarray:
         """The transition less the identity."""
-        k, p = self.penalty.order, self.order
-        if self.waits:
-            return np.eye(self.depth, k=1, dtype=self.lam.dtype)
-        own, anchor, chain = np.eye(k, k=1), np.eye(p, k=1), np.eye(k, p)
-        blocks = [[own, chain @ anchor - own @ chain], [np.zeros((p, k)), anchor]]
-        return np.block(blocks).astype(self.lam.dtype)
+        shift = np.eye(self.size, k=1, dtype=self.lam.dtype)
+        shift[self.depth - 1] = 0
+        return shift
+
+    def noise(self, steps: Any) -> Any:
+        """The covariance that builds up in `steps`."""
+        k, source = self.penalty.order, np.zeros(self.size, self.lam.dtype)
+        source[[k - 1, -1 if self.size > self.depth else k - 1]] = 1
+        return polynomials.gathered_noise(self.shift, source, steps)
 
     def dynamics(self, cue: Array | None) -> Dynamics:
-        shift, steps = self.shift, 1.0 if cue is None else cue
-        observation: Any = np.eye(len(shift), dtype=shift.dtype)[0]
-        noise = polynomials.gathered_noise(shift, self.penalty.order, steps)
-        return Dynamics(polynomials.transition(shift, steps), observation, noise, steps)
+        steps = 1.0 if cue is None else cue
+        first: Any = np.eye(self.size, dtype=self.lam.dtype)[0]
+        return Dynamics(polynomials.transition(self.shift, steps), first, self.noise(steps), steps)
 
     def start(self) -> tuple[Any, None]:
-        k = self.penalty.order
-        return polynomials.gathered_noise(self.shift, k, 0.0 if self.waits else k - 1.0), None
+        return self.noise(0.0 if self.waits else self.penalty.order - 1.0), None
 
     def search(self, free: None, dynamics: Dynamics, ages: Array, seen: Array) -> Search:
         k = self.penalty.order if self.waits else 0
-        basis = np.eye(len(self.shift), k, dtype=self.lam.dtype)
+        basis = np.eye(self.size, k, dtype=self.lam.dtype)
         return Search(seen < k, polynomials.spike(ages, basis), None, None)
 
     def rewind(self, cue: Array | None, started: Array) -> Any:

@@ -25,24 +25,25 @@ def _combine(weights: list[Number], constants: list[np.ndarray]) -> Any:
     return sum(terms[1:], terms[0])
 
 
-def _powers(shift: np.ndarray, count: int) -> list[np.ndarray]:
-    return [np.linalg.matrix_power(shift, j) for j in range(count)]
+def _powers(shift: np.ndarray) -> list[np.ndarray]:
+    return [np.linalg.matrix_power(shift, j) for j in range(len(shift))]
 
 
 def transition(shift: np.ndarray, steps: Number) -> Any:
     """`(I + shift)^steps` for a nilpotent `shift`. `steps` may be fractional or negative."""
-    powers = [power for power in _powers(shift, len(shift)) if power.any()]
+    powers = [power for power in _powers(shift) if power.any()]
     return _combine(binomials(steps, len(powers)), powers)
 
 
-def gathered_noise(shift: np.ndarray, order: int, steps: Number) -> Any:
-    """The covariance that unit noise on entry `order - 1` builds up in `steps`.
+def gathered_noise(shift: np.ndarray, source: np.ndarray, steps: Number) -> Any:
+    """The covariance that unit noise along `source` builds up in `steps`.
 
-    Noise that entered `i` steps ago has become `v_i = sum_a C(i, a) shift^a e`. The sum of
+    Noise that entered `i` steps ago has become `v_i = sum_a C(i, a) shift^a source`. The sum of
     `v_i v_i'` is a polynomial in the number of whole steps; a part of a step adds its share of the
     next term, which keeps the result positive semidefinite.
     """
-    columns = [power[:, order - 1] for power in _powers(shift, order)]
+    columns = [power @ source for power in _powers(shift) if (power @ source).any()]
+    order = len(columns)
     pairs = [(a, b) for a in range(order) for b in range(order)]
     # v_i v_i' = sum_j C(i, j) products[j], and C(i, j) sums over i < m to C(m, j + 1).
     products = [

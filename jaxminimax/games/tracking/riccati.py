@@ -26,14 +26,17 @@ def divide(matrix: Matrix, other: Array) -> Array:
 
 
 @jax.custom_jvp
-def riccati(a: Matrix, g: Matrix, h: Matrix) -> Matrix:
-    """The limit of `X <- h + a' X inv(I + g X) a` from zero, for semidefinite `g` and `h`."""
-    if len(a) == 1:
-        beta = (1 - a) * (1 + a) - g * h
+def riccati(drift: Matrix, g: Matrix, h: Matrix) -> Matrix:
+    """The limit of `X <- h + a' X inv(I + g X) a` from zero, for semidefinite `g` and `h`.
+
+    It takes `drift = a - I`, which keeps the digits of an `a` that is nearly 1.
+    """
+    if len(h) == 1:
+        beta = -drift * (2 + drift) - g * h
         width = jnp.abs(beta) + jnp.sqrt(beta**2 + 4 * g * h)
         root = jnp.where(beta > 0, 2 * h / width, width / (2 * g))
         return jnp.where(h == 0, 0, root)
-    identity, eps = jnp.eye(len(a), dtype=a.dtype), jnp.finfo(a.dtype).eps
+    identity, eps = jnp.eye(len(h), dtype=h.dtype), jnp.finfo(h.dtype).eps
 
     def double(carry: tuple) -> tuple:
         count, _, a, g, h = carry
@@ -43,7 +46,7 @@ def riccati(a: Matrix, g: Matrix, h: Matrix) -> Matrix:
         moving = jnp.any(jnp.abs(jnp.diag(change)) > eps * jnp.diag(h))
         return count + 1, moving, dot(a, closed), g + dot(a, dot(damped, a.T)), h
 
-    start = 0, jnp.all(h == h), a, g, h
+    start = 0, jnp.all(h == h), identity + drift, g, h
     return lax.while_loop(lambda carry: carry[1] & (carry[0] < _DOUBLINGS), double, start)[-1]
 
 
@@ -51,12 +54,13 @@ def riccati(a: Matrix, g: Matrix, h: Matrix) -> Matrix:
 def _riccati_jvp(primals: tuple, tangents: tuple) -> tuple[Matrix, Matrix]:
     # With the closed loop C = inv(I + g X) a, differentiating the equation gives
     # dX = C' dX C + push, whose solution is the sum of C'^i push C^i.
-    (a, g, _), (da, dg, dh) = primals, tangents
-    x = riccati(*primals)
-    closed = divide(jnp.eye(len(a), dtype=a.dtype) + dot(g, x), a)
+    (drift, g, _), (da, dg, dh) = primals, tangents
+    x, identity = riccati(*primals), jnp.eye(len(g), dtype=g.dtype)
+    closed = divide(identity + dot(g, x), identity + drift)
     pulled = dot(x, closed)
     push = dh + dot(da.T, pulled) + dot(pulled.T, da) - dot(pulled.T, dot(dg, pulled))
-    if len(a) == 1:
-        return x, push / jnp.maximum((1 - closed) * (1 + closed), jnp.finfo(a.dtype).eps)
+    if len(x) == 1:
+        decay = (g * x - drift) / (1 + g * x) * (1 + closed)
+        return x, push / jnp.where(decay > 0, decay, 1)
     _, powers = lax.scan(lambda c, _: (dot(c, c), c), closed, length=_DOUBLINGS)
     return x, lax.scan(lambda total, c: (total + dot(c.T, dot(total, c)), None), push, powers)[0]

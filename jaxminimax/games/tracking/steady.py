@@ -39,8 +39,12 @@ class Steady(NamedTuple):
     anchor: Float[Array, " n"]
 
 
+def _less_identity(matrix: Array) -> Array:
+    return matrix - jnp.eye(len(matrix), dtype=matrix.dtype)
+
+
 class _Control(NamedTuple):
-    """At a given `c`, `-Q` is the least sum of `c z^2 + f e^2` that innovations `e` can steer to."""
+    """Given `c`, `-Q` is the least sum of `c z^2 + f e^2` over all future innovations `e`."""
 
     psi: Array
     gamma: Array
@@ -50,9 +54,9 @@ class _Control(NamedTuple):
 
     def cost(self, c: Array) -> Array:
         effort = c + self.fit
-        relaxed = self.psi - c / effort * outer(self.gamma, self.u)
+        drift = _less_identity(self.psi) - c / effort * outer(self.gamma, self.u)
         stake = c * self.fit / effort * outer(self.u, self.u)
-        return riccati(relaxed, outer(self.gamma, self.gamma) / effort, stake)
+        return riccati(drift, outer(self.gamma, self.gamma) / effort, stake)
 
     def excess(self, log_c: Array) -> Array:
         """Zero when `c = keep + Gamma' Q Gamma`. It rises with `log_c`, nearly in a line."""
@@ -107,7 +111,7 @@ def steady_state(model: Model) -> tuple[Steady, Bool[Array, ""]]:
         # Doubling needs some observation noise. A round with the true one removes its trace.
         floor = jnp.finfo(rho.dtype).eps ** 0.5 * lax.stop_gradient(jnp.trace(noise))
         sight = outer(observation, observation) / jnp.maximum(rho, jnp.where(floor > 0, floor, 1))
-        prior = riccati(transition.T, sight, noise)
+        prior = riccati(_less_identity(transition.T), sight, noise)
         posterior = observe(prior, observation, rho, weigh(prior, observation, rho)[0])
         return weigh(spread(posterior, transition, noise), observation, rho)
 

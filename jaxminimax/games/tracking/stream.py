@@ -76,7 +76,7 @@ class StreamStrategy(Strategy):
         return self.steady
 
     def forecast(self, state: State, steps: int) -> Array:
-        """The comparator's model, run `steps` rounds ahead. Unlike `predict`, it has no guarantee."""
+        """The comparator's model, run `steps` rounds ahead. Only `predict` has a guarantee."""
         return _forecast(self, state, check_count("steps", steps, 1))
 
     def exact(self) -> Bool[Array, ""]:

@@ -1,0 +1,90 @@
+"""Bad input names its cause, and under tracing gives NaN and a status."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxminimax as jm
+
+EYE = np.eye(3)
+LEVEL = jm.StateSpace([[1]], [1], [1])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"horizon": 0}, "horizon must be at least 1"),
+        ({"lam": -1.0}, "lam must be finite and not negative"),
+        ({"lam": np.nan}, "lam must be finite"),
+        ({"lam": [1.0, 2.0]}, "lam must be a scalar"),
+        ({"bound": -1.0}, "bound must be finite and not negative"),
+        ({"bound": [1.0, 2.0]}, r"bound must have shape \(\) or \(3,\)"),
+        ({"penalty": -EYE}, "positive semidefinite"),
+        ({"penalty": EYE + np.eye(3, k=1) / 2}, "symmetric"),
+        ({"penalty": np.eye(4)}, r"penalty must have shape \(3, 3\)"),
+        ({"penalty": jm.Banded([-2, 1])}, "positive semidefinite"),
+        ({"penalty": jm.StateSpace([[1]], [1], [-1])}, "noise"),
+        ({"domain": np.diag([1, 0, 1])}, "last entry of zero"),
+        ({"domain": np.ones((3, 3))}, "lower triangular"),
+        ({"domain": jm.Banded([1, 0])}, "last entry of zero"),
+        ({"domain": jm.Innovations(-1)}, "scale must be finite"),
+        ({"domain": jm.Innovations([1, 2])}, "scale must have shape"),
+        ({"domain": jm.Innovations(2), "penalty": EYE}, "Innovations domain needs"),
+        ({"domain": EYE, "penalty": LEVEL}, "StateSpace penalty takes"),
+        ({"horizon": 10**6, "penalty": EYE}, "at most 2048.*Smooth, StateSpace, Banded"),
+        ({"missing": [0, 1, 0]}, "boolean mask"),
+        ({"missing": [False, True, False], "penalty": EYE}, "gaps"),
+        ({"times": [1, 2, 2]}, "increasing.*entry 2"),
+        ({"times": [1, 2, 3], "penalty": LEVEL}, "uneven time steps need a Smooth"),
+        ({"elapsed": [1, 0, 1]}, "elapsed times positive"),
+        ({"horizon": None, "domain": jm.Bounded(2)}, "cannot exceed the penalty's"),
+        ({"horizon": None, "penalty": jm.Smooth(1, "zero")}, "no last round"),
+        ({"horizon": None, "times": [1, 2, 3]}, "pass x="),
+    ],
+)
+def test_a_bad_game_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        jm.Tracking(**{"horizon": 3, "lam": 1.0, **options})
+
+
+def test_a_domain_is_not_a_penalty():
+    with pytest.raises(TypeError, match="penalty must be one of"):
+        jm.Tracking(3, 1.0, jm.Bounded(1))
+
+
+@pytest.mark.parametrize(
+    ("y", "x", "message"),
+    [
+        (np.ones(4), None, "horizon is 3"),
+        ([np.nan, 1, 1], None, "gaps must be known in advance"),
+        ([1, 1, np.inf], None, "infinite"),
+        (np.ones(3), np.ones(3), "takes no x"),
+    ],
+)
+def test_bad_outcomes_are_refused(y, x, message):
+    game = jm.Tracking(3, 1.0)
+    with pytest.raises(ValueError, match=message):
+        jm.play(jm.solve(game), y, x)
+    with pytest.raises(ValueError, match=message):
+        jm.hindsight(game, y, x)
+
+
+@pytest.mark.parametrize("horizon", [3, None])
+def test_a_traced_bad_value_spoils_only_its_own_game(horizon):
+    def run(lam):
+        return jm.play(jm.solve(jm.Tracking(horizon, lam)), jnp.arange(3.0))
+
+    result = jax.vmap(run)(jnp.array([1.0, -0.5]))
+    assert result.status.tolist() == [jm.Status.OK, jm.Status.BAD_LAM]
+    assert np.isfinite(result.predictions[0]).all() and np.isnan(result.predictions[1]).all()
+    assert np.isfinite(result.regret[0]) and np.isnan(result.regret[1])
+
+
+def test_timestamps_keep_their_precision():
+    times = np.datetime64("2026-01-01", "ns") + np.array([0, 10, 20, 50], "m8[ns]")
+    assert jm.elapsed(times).tolist() == [1, 1, 1, 3]
+    assert jm.elapsed(times, np.timedelta64(5, "ns")).tolist() == [1, 2, 2, 6]
+    assert jm.elapsed(["2026-01-01", "2026-01-03"]).tolist() == [1, 1]
+    assert jm.elapsed([7]).tolist() == [1]
+    assert jax.jit(jm.elapsed)(jnp.array([0.0, 2, 4, 10])).tolist() == [1, 1, 1, 3]
