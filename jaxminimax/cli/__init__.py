@@ -1,19 +1,28 @@
 """The `jaxminimax` command."""
 
+import gc
+import signal
 import sys
 from collections.abc import Sequence
 
 from jaxminimax.extras import install_command
 
-EXTRAS = {"duckdb", "matplotlib", "narwhals", "rich", "typer"}
+EXTRAS = {"duckdb", "flatbuffers", "matplotlib", "narwhals", "rich", "typer"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command, by default the process's own, and returns its exit status."""
     try:
         from jaxminimax.cli.app import run
+        from jaxminimax.cli.programs import keep_programs
 
-        return run(sys.argv[1:] if arguments is None else arguments)
+        if arguments is not None:
+            return run(arguments)
+        # The process is ours, so its settings may change.
+        keep_programs()
+        gc.freeze()  # What was imported lives to the end, and need not be searched for garbage.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Drafts are then removed.
+        return run(sys.argv[1:])
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
         if package not in EXTRAS:

@@ -33,7 +33,9 @@ class FileOptions:
     ] = False
     dates: Annotated[
         str | None,
-        Option(metavar="FORMAT", help="day-first, month-first, year-first, or one like %d%m%Y."),
+        Option(
+            metavar="FORMAT", help="day-first, month-first, year-first, serial, or like %d%m%Y."
+        ),
     ] = None
     decimal: Annotated[
         str | None, Option(metavar="MARK", help="The decimal mark: point or comma.")

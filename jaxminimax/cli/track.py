@@ -11,10 +11,21 @@ from jaxminimax.cli.console import progress, say, say_table
 from jaxminimax.cli.options import FileOptions, with_file_options
 from jaxminimax.cli.reading import Table, read_table
 from jaxminimax.cli.tracker import Tracked, Tracker
-from jaxminimax.cli.writing import PICTURES, TABLES, drafts, key_columns, write_picture, write_table
+from jaxminimax.cli.writing import (
+    PICTURES,
+    TABLES,
+    Labels,
+    drafts,
+    key_columns,
+    write_picture,
+    write_table,
+)
 from jaxminimax.data import NILE
 
+MAX_SERIES = 200_000
+MAX_FIXED_HORIZON = 100_000
 MAX_PANELS = 8
+MAX_LINES = 20
 
 
 class Series(NamedTuple):
@@ -39,6 +50,9 @@ def track(
         Path | None,
         Option(metavar="FILE", help="For the plot. Default: NAME-tracked.png, by the predictions."),
     ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="For each series' lambda and scores.")
+    ] = None,
     no_plot: Annotated[bool, Option("--no-plot", help="Draw nothing.")] = False,
     order: Annotated[
         int, Option(metavar="K", min=1, max=3, help="1 follows a level, and 2 a trend.")
@@ -50,6 +64,9 @@ def track(
         int | None,
         Option(metavar="N", min=1, help="Leading rows to tune on, unscored. Default: a third."),
     ] = None,
+    elapsed: Annotated[
+        bool, Option("--elapsed", help="Allow for uneven times. By default each row is one step.")
+    ] = False,
     fixed_horizon: Annotated[
         bool,
         Option("--fixed-horizon", help="Let the strategy know the length and the gaps in advance."),
@@ -61,6 +78,8 @@ def track(
         raise ValueError("give one FILE to track, or --example")
     if plot and no_plot:
         raise ValueError("give --plot or --no-plot, not both")
+    if elapsed and options.file_order:
+        raise ValueError("--file-order takes each row as one step, so it takes no --elapsed")
     if lam is not None and not 0 <= lam < math.inf:
         raise ValueError(f"--lam must be a finite number, 0 or more, not {lam}")
     file = file or NILE
@@ -68,33 +87,52 @@ def track(
     plot = None if no_plot else plot or output.parent / f"{file.stem}-tracked.png"
     tracker = Tracker(order, lam, tune_rows, fixed_horizon)
 
-    with drafts((output, TABLES), (plot, PICTURES), source=file) as (table_draft, plot_draft):
+    outputs = (output, TABLES), (report, TABLES), (plot, PICTURES)
+    with drafts(*outputs, source=file) as (table_draft, report_draft, plot_draft):
         assert table_draft
         if plot_draft:
             import jaxminimax.plot  # noqa: F401  # If the extra is missing, say so before the work.
         with progress("Reading"):
             table = read_table(file, options)
-        tracked = _track_all(table, tracker, MAX_PANELS if plot else 0)
+        _check(table, tracker, elapsed)
+        tracked = _track_all(table, tracker, elapsed, MAX_PANELS if plot else 0)
         with progress("Writing"):
             _write_predictions(table_draft, table, tracked)
+            if report_draft:
+                _write_report(report_draft, tracked)
             if plot_draft:
                 _draw(plot_draft, table, tracked[:MAX_PANELS], order)
 
-    _report(file, table, tracked, tracker)
+    say(f"{file.name}: {table.summary()}")
+    _say_scores(tracked, tracker)
     say(f"Predictions: {output}")
+    if report:
+        say(f"Report: {report}")
     if plot:
         say(f"Plot: {plot}" + f" (the first {MAX_PANELS} series)" * (len(tracked) > MAX_PANELS))
 
 
-def _track_all(table: Table, tracker: Tracker, drawn: int) -> list[Series]:
+def _check(table: Table, tracker: Tracker, elapsed: bool) -> None:
+    if len(table.ids) * len(table.values) > MAX_SERIES:
+        raise ValueError(f"more than the limit of {MAX_SERIES:,} series; split the file")
+    if tracker.fixed_horizon and np.bincount(table.codes).max() > MAX_FIXED_HORIZON:
+        raise ValueError(f"--fixed-horizon has a limit of {MAX_FIXED_HORIZON:,} rows a series")
+    if elapsed and table.time_name is None:
+        raise ValueError("--elapsed needs a column of times; name it with --time")
+
+
+def _track_all(table: Table, tracker: Tracker, elapsed: bool, drawn: int) -> list[Series]:
     tracked = []
-    with progress("Tracking", len(table.times) * len(table.values)) as advance:
+    several = len(table.ids) * len(table.values) > 1  # One series is a single step of work.
+    with progress("Tracking", len(table.times) * len(table.values) if several else None) as advance:
         for name, column, rows in table.series():
-            result = tracker.run(table.values[column][rows], with_hindsight=len(tracked) < drawn)
-            if not math.isfinite(result.guarantee):
-                raise ValueError(f"the squares of {name!r} overflow; give it in larger units")
+            y, times = table.values[column][rows], table.times[rows] if elapsed else None
+            try:
+                result = tracker.run(y, times, hindsight=len(tracked) < drawn)
+            except ValueError as error:
+                raise ValueError(f"cannot track {name!r}: {error}") from error
             tracked.append(Series(name, column, rows, result))
-            advance(rows.stop - rows.start)
+            advance(len(y))
     return tracked
 
 
@@ -106,6 +144,19 @@ def _write_predictions(draft: Path, table: Table, tracked: list[Series]) -> None
         results.append((f"prediction{suffix}", np.concatenate([p.predictions for p in parts])))
         results.append((f"scored{suffix}", np.concatenate([p.scored for p in parts])))
     write_table(draft, [*key_columns(table), *table.values.items()], results, utc=table.utc)
+
+
+def _write_report(draft: Path, tracked: list[Series]) -> None:
+    names = Labels([series.name for series in tracked], np.arange(len(tracked)))
+    results = [series.result for series in tracked]
+    columns = {
+        "lambda": [r.lam for r in results],
+        "last_tuned_row": [r.tuned_on.stop if r.tuned_on else 0 for r in results],
+        "scored_rows": [r.scored.sum() for r in results],
+    }
+    for score in ("error", "last_value_error", "regret", "guarantee", "bound"):
+        columns[score] = [getattr(r, score) for r in results]
+    write_table(draft, [("series", names)], [(name, np.array(c)) for name, c in columns.items()])
 
 
 def _draw(draft: Path, table: Table, tracked: list[Series], order: int) -> None:
@@ -131,17 +182,20 @@ def _draw(draft: Path, table: Table, tracked: list[Series], order: int) -> None:
     write_picture(draft, figure)
 
 
-def _report(file: Path, table: Table, tracked: list[Series], tracker: Tracker) -> None:
-    say(f"{file.name}: {table.summary()}")
+def _say_scores(tracked: list[Series], tracker: Tracker) -> None:
     say()
-    lines = [_line(series.name, series.result) for series in tracked]
+    lines = [_line(series.name, series.result) for series in tracked[:MAX_LINES]]
     if len(lines) == 1:
         say_table(list(lines[0].items()))
     else:
         say_table([list(lines[0]), *(list(line.values()) for line in lines)])
+    if len(tracked) > MAX_LINES:
+        say(f"and {len(tracked) - MAX_LINES:,} more series; --report FILE lists them all")
     say()
+    bounded = "change" if tracker.order == 1 else f"difference of order {tracker.order}"
     say("Errors are root mean squares over the scored rows. Regret is the total squared error")
-    say("beyond the hindsight path's and its penalty; it cannot exceed the guarantee.")
+    say("beyond the hindsight path's and its penalty. It cannot exceed the guarantee, which is")
+    say(f"taken at the bound: this series' largest {bounded}.")
     if tracker.fixed_horizon:
         say("The strategy knew the number of rows, and which are empty, in advance.")
 
@@ -151,7 +205,7 @@ def _line(name: str, result: Tracked) -> dict[str, str]:
         return f"{rows.start + 1}-{rows.stop}" if rows else "none"
 
     def number(value: float) -> str:
-        return "-" if math.isnan(value) else f"{value:.6g}"
+        return "-" if math.isnan(value) else format(value, ".0f" if 1e5 < value < 1e12 else ".6g")
 
     scored = np.flatnonzero(result.scored)
     line = {
@@ -164,6 +218,7 @@ def _line(name: str, result: Tracked) -> dict[str, str]:
         "regret rows": span(result.played),
         "regret": number(result.regret),
         "guarantee": number(result.guarantee),
+        "bound": number(result.bound),
     }
     if result.exact is not None:
         line["minimax"] = "yes" if result.exact else "not shown"

@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 from numpy.typing import NDArray
 
 import jaxminimax as jm
+from jaxminimax.cli.programs import kept
 
 UNTUNED_LAM = 10.0
 MAX_DEFAULT_TUNE_ROWS = 10_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Tracked:
     """A series' predictions and scores. Slices count its rows from 0.
 
@@ -23,6 +25,7 @@ class Tracked:
         error: The root mean square error of the predictions, and NaN if no row is scored.
         last_value_error: The same for repeating the last value seen.
         played: The rows that the regret covers: from the warm-up's end to the last value.
+        bound: The data's own bound, at which the guarantee is taken.
         exact: Whether the strategy is shown to be minimax, or None with no horizon.
     """
 
@@ -36,6 +39,7 @@ class Tracked:
     played: slice | None
     regret: float
     guarantee: float
+    bound: float
     exact: bool | None
 
 
@@ -46,13 +50,15 @@ class Tracker:
     Every series is played alone, so its result does not depend on the file's other series.
     """
 
-    order: int
-    lam: float | None
-    tune_rows: int | None
-    fixed_horizon: bool
+    order: int = 1
+    lam: float | None = None
+    tune_rows: int | None = None
+    fixed_horizon: bool = False
 
-    def run(self, y: NDArray[np.float64], with_hindsight: bool) -> Tracked:
+    def run(self, y: NDArray, times: NDArray | None = None, hindsight: bool = False) -> Tracked:
+        """Tracks `y`, with NaN for its gaps. With no `times`, each row is one step."""
         observed = np.flatnonzero(~np.isnan(y))
+        elapsed = None if times is None else np.asarray(jm.elapsed(times))
         # The split counts rows, not values, so that emptying a later row cannot move it.
         start = observed[0] if len(observed) else len(y)
         default = min((len(y) - start) // 3, MAX_DEFAULT_TUNE_ROWS) if self.lam is None else 0
@@ -61,13 +67,16 @@ class Tracker:
         lam, tuned_on = UNTUNED_LAM if self.lam is None else self.lam, None
         if self.lam is None and np.searchsorted(observed, split) > self.order + 1:
             tuned_on = slice(start, split)
-            lam = float(_tune(_padded(y[tuned_on]), self.order))
-        padded = _padded(y)
-        predictions, regret, guarantee, exact = jax.device_get(
-            _play(padded, lam, self.order, self.fixed_horizon)
+            lam = float(_tune(*_padded(y, elapsed, tuned_on), order=self.order))
+        given = *_padded(y, elapsed, slice(None)), np.float64(lam)
+        predictions, regret, guarantee, bound, exact, status = jax.device_get(
+            _play(*given, order=self.order, fixed_horizon=self.fixed_horizon)
         )
-        predictions = predictions[: len(y)]
-        path = np.asarray(_hindsight(padded, lam, self.order))[: len(y)] if with_hindsight else None
+        if not np.isfinite(guarantee):
+            overflow = status in (jm.Status.OK, jm.Status.NON_FINITE_OUTCOME)
+            cause = "its squares overflow; give it in larger units"
+            raise ValueError(cause if overflow else jm.Status(int(status)).message)
+        path = np.asarray(_hindsight(*given, order=self.order))[: len(y)] if hindsight else None
 
         played = observed[self.order :]
         first = self.order + np.searchsorted(played, split)
@@ -75,7 +84,7 @@ class Tracker:
         scored = np.zeros(len(y), bool)
         scored[rows] = True
         return Tracked(
-            predictions=predictions,
+            predictions=predictions[: len(y)].copy(),
             hindsight=path,
             lam=lam,
             tuned_on=tuned_on,
@@ -85,51 +94,53 @@ class Tracker:
             played=slice(played[0], played[-1] + 1) if len(played) else None,
             regret=float(regret),
             guarantee=float(guarantee),
+            bound=float(bound),
             exact=None if exact is None else bool(exact),
         )
 
 
-def padded_length(rows: int) -> int:
-    """One of a few lengths, so that series of any lengths share a few compiled programs."""
-    small = (4**power for power in range(4, 11))
-    return next((length for length in small if length >= rows), rows + -rows % 4**10)
+def _padded(y: NDArray, elapsed: NDArray | None, rows: slice) -> tuple[NDArray, NDArray | None]:
+    """Some rows, at one of a few lengths, so that all series share a few compiled programs.
 
+    Missing values at the end change neither a prediction nor a score.
+    """
+    count = len(y[rows])
+    short = (4**power for power in range(4, 11))
+    length = next((length for length in short if length >= count), count + -count % 4**10)
 
-def _padded(y: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Missing values at the end change neither a prediction nor a score."""
-    padded = np.full(padded_length(len(y)), np.nan)
-    padded[: len(y)] = y
-    return padded
+    def pad(column: NDArray, filler: float) -> NDArray:
+        return np.concatenate([column[rows], np.full(length - count, filler)])
+
+    return pad(y, np.nan), None if elapsed is None else pad(elapsed, 1.0)
 
 
 def _root_mean_square(errors: NDArray[np.float64]) -> float:
-    return (
-        float(np.hypot.reduce(errors, initial=0) / np.sqrt(len(errors))) if len(errors) else np.nan
-    )
+    if not len(errors):
+        return np.nan
+    return float(np.hypot.reduce(errors, initial=0) / np.sqrt(len(errors)))
 
 
-def _game(y: Array, lam: Array | float, order: int, fixed_horizon: bool = False) -> jm.Tracking:
-    horizon, missing = (len(y), y != y) if fixed_horizon else (None, None)
-    return jm.Tracking(
-        horizon, lam, penalty=jm.Smooth(order), domain=jm.Bounded(order), missing=missing
-    )
+def _stream(lam: Array | float, order: int) -> jm.Tracking:
+    return jm.Tracking(None, lam, jm.Smooth(order), jm.Bounded(order))
 
 
-@jax.jit(static_argnames="order")
-def _tune(y: Array, order: int) -> Array:
-    from jaxminimax.tuning import tune
-
-    return tune(_game(y, UNTUNED_LAM, order), y).game.lam
+@kept
+def _tune(y: Array, elapsed: Array | None, *, order: int) -> Array:
+    return jm.tune(_stream(UNTUNED_LAM, order), y, elapsed).game.lam
 
 
-@jax.jit(static_argnames=("order", "fixed_horizon"))
-def _play(y: Array, lam: Array, order: int, fixed_horizon: bool) -> tuple:
-    strategy = jm.solve(_game(y, lam, order, fixed_horizon))
-    result = jm.play(strategy, y)
-    exact = jm.is_exact(strategy) if fixed_horizon else None
-    return result.predictions, result.regret, result.certificate.guarantee, exact
+@kept
+def _play(y: Array, elapsed: Array | None, lam: Array, *, order: int, fixed_horizon: bool) -> tuple:
+    if fixed_horizon:
+        forms = jm.Smooth(order), jm.Bounded(order)
+        strategy = jm.solve(jm.Tracking(len(y), lam, *forms, missing=jnp.isnan(y), elapsed=elapsed))
+        result, exact = jm.play(strategy, y), jm.is_exact(strategy)
+    else:
+        result, exact = jm.play(jm.solve(_stream(lam, order)), y, elapsed), None
+    guarantee, bound = result.certificate.guarantee, result.certificate.scale
+    return result.predictions, result.regret, guarantee, bound, exact, result.status
 
 
-@jax.jit(static_argnames="order")
-def _hindsight(y: Array, lam: Array, order: int) -> Array:
-    return jm.hindsight(_game(y, lam, order), y)
+@kept
+def _hindsight(y: Array, elapsed: Array | None, lam: Array, *, order: int) -> Array:
+    return jm.hindsight(_stream(lam, order), y, elapsed)

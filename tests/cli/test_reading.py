@@ -40,6 +40,9 @@ SAME_AS_CLEAN = {
     "thousands points": CLEAN.replace(",", ";").replace(".", ",").replace("1200", "1.200"),
     "thousands spaces": CLEAN.replace("1200", "1\u00a0200"),
     "minus sign": CLEAN.replace("-3.25", "\u22123.25"),
+    "brackets": CLEAN.replace("-3.25", "(3.25)"),
+    "trailing minus": CLEAN.replace("-3.25", "3.25-"),
+    "full-width digits": CLEAN.replace("1200.5", "１２００．５"),
     "spaces": CLEAN.replace(",", " , "),
     "title": "Sales, by day, 2024\n\n" + CLEAN,
     "title over semicolons": "Sales, by day\n" + CLEAN.replace(",", ";").replace(".", ","),
@@ -98,6 +101,9 @@ def test_the_message_names_the_option_that_settles_it(read, content, message, op
     ("content", "message"),
     [
         (CLEAN.replace("-3.25", "inf"), "row 3 has 'inf' in column 'sales'"),
+        (CLEAN.replace("1200.5", "1_2"), "row 1 has '1_2'"),
+        (CLEAN.replace("1200.5", "(-1)"), r"row 1 has '\(-1\)'"),
+        ("year,month,v\n2023,Jan,1\n2023,Feb,2\n2024,Jan,3\n2024,Feb,4\n", "same time as row 1"),
         (CLEAN.replace("1200.5", "oops"), "row 1 has 'oops' in column 'sales'"),
         (CLEAN.replace("1200.5", "1,200.5"), "row 1 has more cells"),
         (CLEAN + "Total,1197.25\n", "row 4 has 'Total' in column 'date'"),
@@ -198,6 +204,18 @@ def test_long_files_are_grouped_and_sorted(read, header, options):
 def test_the_id_is_found_among_other_words(read):
     rows = "x,same,a,1,1\ny,same,a,2,2\nz,same,b,1,3\nw,same,b,2,4\n"
     assert read("note,unit,shop,t,v\n" + rows).id_name == "shop"
+
+
+def test_names_may_begin_with_a_digit(read):
+    content = "shop,t,v\n1 High St,1,5\n1 High St,2,6\n3M,1,7\n3M,2,8\n"
+    with pytest.raises(ValueError, match=r"row 1 has '1 High St'.*--column"):
+        read(content)
+    assert read(content, column=["v"]).ids == ["1 High St", "3M"]
+
+
+def test_a_spreadsheets_serial_dates_are_read_on_request(read):
+    table = read("date,v\n45300.3958333333,1\n", dates="serial")
+    assert table.times.tolist() == [dt.datetime(2024, 1, 9, 9, 30)]
 
 
 def test_file_order_keeps_repeated_times(read):

@@ -46,7 +46,8 @@ class Column:
         _, values = self._read(
             self._number_ways(options, separator),
             present=f"lower({self.sql}) NOT IN ({missing})",
-            unfit="which is not a finite number; correct it, or give it to --missing",
+            unfit="which is not a finite number; correct it, give it to --missing, or choose other"
+            " columns with --column",
         )
         return np.ma.filled(values, np.nan)
 
@@ -62,7 +63,7 @@ class Column:
         way, times = self._read(
             ways,
             present="true",
-            unfit="which cannot be read as a time; correct it, or give --dates or --time none",
+            unfit="which is not a time; correct or remove the row, or give --dates or --time none",
         )
         if times.dtype.kind == "f" and np.all((times % 1 == 0) & (np.abs(times) < 2**63)):
             times = times.astype(np.int64)
@@ -126,17 +127,25 @@ class Column:
         return way, values
 
     def _number_ways(self, options: FileOptions, separator: str | None) -> dict[str, str]:
+        def finite(text: str) -> str:
+            number = f"try_cast({text} AS DOUBLE)"
+            return f"CASE WHEN isfinite({number}) THEN {number} END"
+
         def way(mark: str, group: str) -> str:
             groups = f"[{group}''’{SPACES}]"
             grouped = rf"[-+]?[1-9]\d{{0,2}}({groups}\d{{3}})+([{mark}]\d*)?"
-            plain = f"replace({self.sql}, '−', '-')"
+            typed = f"translate({self.sql}, '−－．，０１２３４５６７８９', '--.,0123456789')"
+            # Accounts write -5 as (5) or 5-.
+            signed = rf"regexp_replace({typed}, '^\((.+)\)$|^(.+)-$', '-\1\2')"
             text = (
-                f"CASE WHEN regexp_full_match({plain}, '{grouped}')"
-                f" THEN regexp_replace({plain}, '{groups}', '', 'g')"
-                f" WHEN NOT regexp_matches({plain}, '[{group}_]') THEN {plain} END"
+                f"CASE WHEN regexp_full_match({signed}, '{grouped}')"
+                f" THEN regexp_replace({signed}, '{groups}', '', 'g')"
+                f" WHEN NOT contains({signed}, '{group}') THEN {signed} END"
             )
-            number = f"try_cast(replace({text}, '{mark}', '.') AS DOUBLE)"
-            return f"CASE WHEN isfinite({number}) THEN {number} END"
+            # Plain numbers skip the slow patterns. DuckDB would read 1_2 as twelve.
+            plain, other = (finite(f"replace({t}, '{mark}', '.')") for t in (self.sql, text))
+            quick = f"CASE WHEN NOT contains({self.sql}, '{group}') THEN {plain} END"
+            return f"CASE WHEN NOT contains({self.sql}, '_') THEN coalesce({quick}, {other}) END"
 
         ways = {"point": way(".", ","), "comma": way(",", ".")}
         if options.decimal:
@@ -154,7 +163,11 @@ class Column:
         text = self.sql
         if dates and "%" in dates:
             return {dates: f"try_strptime({text}, {literal(dates)})::TIMESTAMP"}
-        spaced = rf"regexp_replace({text}, '^(\w+)[-/.,{SPACES}]+(\w+)[-/.,{SPACES}]+(\d+)[,T]? ?', '\1 \2 \3 ')"
+        if dates == "serial":
+            seconds = f"round(86400 * try_cast(replace({text}, ',', '.') AS DOUBLE))"
+            return {dates: f"try(TIMESTAMP '1899-12-30' + to_seconds({seconds}))"}
+        mark = f"[-/.,{SPACES}]+"
+        spaced = rf"regexp_replace({text}, '^(\w+){mark}(\w+){mark}(\d+)[,T]? ?', '\1 \2 \3 ')"
         long_year = rf"regexp_matches({text}, '^[^:]*\b\d{{4}}')"
 
         def in_order(formats: list[str]) -> str:
@@ -172,15 +185,17 @@ class Column:
         offset = rf"regexp_matches({text}, ':[\d.]+ ?[-+a-zA-Z]')"
         quarter = r"'^(\d{4})\W?[qQ]([1-4])$'"
         year, number = (f"try_cast(regexp_extract({text}, {quarter}, {n}) AS INT)" for n in (1, 2))
+        instant = f"try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP"
+        compact = rf"regexp_full_match({text}, '[12]\d{{7}}')"
         ways = {
             "iso": f"CASE WHEN {iso} AND NOT {offset} THEN try_cast({text} AS TIMESTAMP) END",
-            WITH_OFFSET: f"CASE WHEN {iso} AND {offset} THEN try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP END",
-            "yyyymmdd": rf"CASE WHEN regexp_full_match({text}, '[12]\d{{7}}') THEN try_strptime({text}, '%Y%m%d') END",
+            WITH_OFFSET: f"CASE WHEN {iso} AND {offset} THEN {instant} END",
+            "yyyymmdd": f"CASE WHEN {compact} THEN try_strptime({text}, '%Y%m%d') END",
             "month": f"CASE WHEN {long_year} THEN try_strptime({text}, {MONTHS}) END",
             "quarter": f"make_date({year}, 3 * {number} - 2, 1)::TIMESTAMP",
         }
         if dates is None:
             return ways | orders
         if dates.lower() not in orders:
-            raise ValueError(f"--dates must be {', '.join(orders)} or a format like %d%m%Y")
+            raise ValueError(f"--dates must be {', '.join(orders)}, serial or a format like %d%m%Y")
         return {**ways, dates: orders[dates.lower()]}

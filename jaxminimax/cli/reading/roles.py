@@ -11,10 +11,11 @@ from jaxminimax.cli.reading.sheet import DATUM, Sheet, mostly
 DATE = re.compile(
     r"(?i)\d+([-/.])\d+\1\d+(?<!\.\d{3})\b|\d+[-/: ]*[a-z]{3,9}\W+\d|[a-z]{3,9}\W+\d|\d+[-/:]q?\d"
 )
+NUMBER = re.compile(r"[-+\d.,]+\Z")
 TIME_NAME = re.compile(r"(.*[ _])?(date|datetime|timestamp)([ _].*)?|ds|t|time|year|step|period")
 INDEX_NAME = re.compile(r"|unnamed: 0|__index_level_0__|index")
 # These count rows as often as they wrap round, so they are times only where they run one way.
-COUNTER_NAME = re.compile(INDEX_NAME.pattern + "|month|week|day|hour|frame")
+COUNTER_NAME = re.compile(INDEX_NAME.pattern + "|quarter|month|week|weekday|day|hour|frame")
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,10 @@ def assign_roles(sheet: Sheet, options: FileOptions) -> Roles:
         values = only_y or (measured if set(measured) & set(data) else numbers)
     if not values:
         raise ValueError(f"no column of numbers among {listed}; give --column or --separator")
-    spare_text = [i for i in free if i not in data and i != time and sheet.head[i]]
+    words = [i for i in free if i != time and i not in values and not mostly(NUMBER, sheet.head[i])]
+    # A year's months are parts of its time, not twelve series.
+    calendar = {*dates, *named, *(i for i in free if COUNTER_NAME.fullmatch(keys[i]))}
+    spare_text = [i for i in words if sheet.head[i] and i not in calendar]
     return Roles(names, values, time, id_, spare_text)
 
 
