@@ -52,7 +52,7 @@ class Ball(Game):
         (1.25, 1.25)
     """
 
-    horizon: int = eqx.field(static=True)  # pyright: ignore[reportIncompatibleVariableOverride]
+    horizon: int = eqx.field(static=True)
     dim: int = eqx.field(static=True)
     weight: Float[Array, "d d"] | None
     radius: Float[Array, ""]
@@ -174,11 +174,13 @@ class BallCoefficients(eqx.Module):
         return self.strategy.frame.top * self.alpha
 
     @property
+    @jax.jit
     def A(self) -> Float[Array, "T d d"]:
         """A_t, the curvature of the value to go in the sum of the outcomes."""
         return self.strategy.frame.top * self._matrices(_curvature)
 
     @property
+    @jax.jit
     def gain(self) -> Float[Array, "T d d"]:
         """The matrix that turns the sum of the outcomes before round `t` into its move."""
         return self._matrices(_gain)

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxminimax.games.matrices import inverse_root
+from jaxminimax.games.matrices import identity_like, inverse
 from jaxminimax.scans import dot, outer
 
 # How many exchanges of whole blocks may fail to make progress before vertices go one at a time.
@@ -14,6 +15,7 @@ _PATIENCE = 3
 
 
 class _Search(NamedTuple):
+    centre: Float[Array, " K"]
     support: Bool[Array, " K"]
     faults: Int[Array, ""]
     fewest: Int[Array, ""]
@@ -27,26 +29,29 @@ def squared_distances(metric: Float[Array, "K K"], centre: Array) -> Float[Array
     return jnp.diagonal(metric) - 2 * pull + jnp.sum(centre * pull)
 
 
+@jax.custom_jvp
 def enclosing_centre(metric: Float[Array, "K K"]) -> Float[Array, " K"]:
-    """The ball's centre, which maximises `diag(M)'c - c'Mc` over the simplex.
-
-    A search finds the vertices that hold the ball. Given those the centre solves a linear system,
-    and derivatives come from that system alone.
-    """
-    centre = _equidistant(metric, _support(lax.stop_gradient(metric)))
-    centre = jnp.where(centre < 0, 0, centre)
+    """The ball's centre, which maximises `diag(M)'c - c'Mc` over the simplex."""
+    centre = jnp.maximum(_search(metric).centre, 0)
     return centre / jnp.sum(centre)
+
+
+@enclosing_centre.defjvp
+def _enclosing_centre_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    # A small change keeps the vertices that hold the ball, and those give a linear system.
+    centre = enclosing_centre(*primals)
+    return centre, jax.jvp(lambda metric: _equidistant(metric, centre > 0), primals, tangents)[1]
 
 
 def _equidistant(metric: Array, support: Array) -> Array:
     """The point in the affine hull of some vertices that is equally far from them all."""
-    ones = support.astype(metric.dtype)
-    root = inverse_root(metric * outer(ones, ones) + jnp.diag(1 - ones))
-    free, slack = dot(dot(jnp.stack([ones * jnp.diagonal(metric) / 2, ones]), root.T), root)
+    covariance = inverse(jnp.where(outer(support, support), metric, identity_like(metric)))
+    sides = jnp.stack([jnp.diagonal(metric) / 2, jnp.ones_like(metric[0])])
+    free, slack = dot(jnp.where(support[None], sides, 0), covariance)
     return free + slack * (1 - jnp.sum(free)) / jnp.sum(slack)
 
 
-def _support(metric: Array) -> Array:
+def _search(metric: Array) -> _Search:
     """Block principal pivoting: drop vertices of negative weight, and add those outside the ball.
 
     Exchanging all of them at once takes a few steps but can cycle. Exchanging only the first
@@ -65,12 +70,13 @@ def _support(metric: Array) -> Array:
         stalls = jnp.where(faults < search.fewest, 0, search.stalls + 1)
         chosen = (stalls <= _PATIENCE) | (jnp.arange(size) == jnp.argmax(wrong))
         fewest = jnp.minimum(faults, search.fewest)
-        return _Search(search.support ^ (wrong & chosen), faults, fewest, stalls, search.steps + 1)
+        support = search.support ^ (wrong & chosen)
+        return _Search(centre, support, faults, fewest, stalls, search.steps + 1)
 
     def unsettled(search: _Search) -> Array:
         # Rounding alone could keep the search going. Any centre gives a valid guarantee.
         return (search.faults > 0) & (search.steps < 50 + 10 * size)
 
     many, none = jnp.int32(size + 1), jnp.int32(0)
-    start = _Search(jnp.ones_like(metric[0], bool), many, many, none, none)
-    return lax.while_loop(unsettled, exchange, start).support
+    start = _Search(metric[0], jnp.ones_like(metric[0], bool), many, many, none, none)
+    return lax.while_loop(unsettled, exchange, start)

@@ -1,9 +1,11 @@
 """Square matrices that describe a game: reading them, testing them, and factorising them."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.core
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
@@ -50,17 +52,25 @@ def is_invertible(matrix: Float[Array, "d d"]) -> Bool[Array, ""]:
     return jnp.all(pivots > 4 * len(matrix) * jnp.finfo(matrix.dtype).eps)
 
 
-def inverse_root(matrix: Float[Array, "d d"]) -> Float[Array, "d d"]:
-    """The lower-triangular `C` with `C'C = inv(matrix)`, for a positive definite matrix."""
-    identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    factor = lax.linalg.cholesky(matrix)
-    return lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+def identity_like(matrix: Float[Array, "d d"]) -> Any:
+    """The identity. A small one is a constant, which saves compiling a kernel to make it."""
+    return (np if len(matrix) <= 128 else jnp).eye(len(matrix), dtype=matrix.dtype)
+
+
+def inverse_root(matrix: Float[Array, "d d"], symmetrize: bool = True) -> Float[Array, "d d"]:
+    """The lower-triangular `C` with `C'C = inv(matrix)`, for a positive definite matrix.
+
+    Only a matrix that is symmetric by construction may skip `symmetrize`.
+    """
+    # LAPACK reads by columns, so the transpose spares a copy.
+    factor = lax.linalg.cholesky(matrix.T, symmetrize_input=symmetrize)
+    return lax.linalg.triangular_solve(factor, identity_like(matrix), left_side=True, lower=True)
 
 
 def inverse(matrix: Float[Array, "d d"]) -> Float[Array, "d d"]:
-    """The inverse of a positive definite matrix."""
-    root = inverse_root(matrix)
-    return dot(root.T, root)
+    """The inverse of a matrix that is symmetric and positive definite by construction."""
+    root = inverse_root(matrix, symmetrize=False).T
+    return dot(root, root.T)
 
 
 def times(matrix: Array | None, vector: Array) -> Array:

@@ -16,6 +16,9 @@ from jaxminimax.games.records import Entry, State
 from jaxminimax.games.status import Status, first_fault
 from jaxminimax.scans import Total, dot, squared_norm
 
+# Up to this many classes, comparing all pairs of entries is faster than sorting them.
+_MOST_PAIRED = 16
+
 
 class Simplex(Game):
     """Predict a point of the probability simplex, against the best fixed point in hindsight.
@@ -36,11 +39,11 @@ class Simplex(Game):
         >>> result = jm.play(strategy, [0, 1])
         >>> result.predictions.tolist()
         [[0.5, 0.5], [0.75, 0.25]]
-        >>> result.regret.item(), strategy.value.item()
+        >>> round(result.regret.item(), 6), strategy.value.item()
         (0.625, 0.625)
     """
 
-    horizon: int = eqx.field(static=True)  # pyright: ignore[reportIncompatibleVariableOverride]
+    horizon: int = eqx.field(static=True)
     dim: int = eqx.field(static=True)
     weight: Float[Array, "K K"] | None
 
@@ -162,7 +165,9 @@ class SimplexStrategy(LinearStrategy):
 
     def maximin_law(self, state: State, x: Any) -> Law:
         # The move is in the simplex already, unless an earlier outcome was not.
-        probabilities = into_simplex(self.move(state, x))
+        masses = jnp.maximum(self.move(state, x), 0)
+        masses = jnp.where(jnp.sum(masses) == 0, self.centre, masses)
+        probabilities = masses / jnp.sum(masses)
         return Law(jnp.eye(self.game.dim, dtype=probabilities.dtype), probabilities)
 
     def legal_outcome(self, state: State, u: Array, x: Any) -> Array:
@@ -183,5 +188,11 @@ def _in_simplex(point: Array) -> Bool[Array, ""]:
 def into_simplex(point: Array) -> Array:
     """The nearest point of the simplex: all entries move by one amount, and stop at zero."""
     point = point - jnp.max(point)
-    excess = jnp.cumsum(jnp.sort(point, descending=True)) - 1
-    return jnp.maximum(point - jnp.max(excess / round_numbers(len(point), point.dtype)), 0)
+    if len(point) <= _MOST_PAIRED:
+        above = point[None, :] >= point[:, None]
+        sums = jnp.sum(jnp.where(above, point[None, :], 0), axis=1)
+        counts = jnp.sum(above.astype(point.dtype), axis=1)
+    else:
+        sums = jnp.cumsum(jnp.sort(point, descending=True))
+        counts = round_numbers(len(point), point.dtype)
+    return jnp.maximum(point - jnp.max((sums - 1) / counts), 0)

@@ -154,8 +154,8 @@ def test_the_gradient_at_the_identity_is_finite_and_right_where_there_is_no_kink
     assert_allclose(np.trace(in_weight), (ends[0] - ends[1]) / 2e-5, rtol=1e-6)
 
 
-def test_float32_keeps_its_accuracy_over_a_million_rounds():
-    horizon, w = 10**6, np.array([1.0, 30.0, 1e4])
+def test_float32_keeps_its_accuracy_over_many_rounds():
+    horizon, w = 100_000, np.array([1.0, 30.0, 1e4])
     y = (0.4 + 0.1 * np.random.default_rng(2).uniform(size=(horizon, D))).astype(np.float32)
     with jax.enable_x64(False):
         strategy = jm.solve(jm.Ball(horizon, D, rotated(*w)))

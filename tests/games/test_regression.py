@@ -131,6 +131,8 @@ def test_a_warm_start_measures_labels_from_the_first_rows_fit(ridge):
     early = functools.reduce(strategy.update, y[:8], strategy.init(0.0))
     best = least_squares(x[:8], y[:8], WEIGHTS[:8], ridge)[1]
     assert_allclose(strategy.result(early).comparator_loss, best - first)
+    with pytest.raises(ValueError, match="gaps must be known in advance"):
+        strategy.update(strategy.init(0.0), np.nan)
 
 
 def induction(x, labels, moves):

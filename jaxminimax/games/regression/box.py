@@ -44,4 +44,5 @@ def stays_in_box(rounds: "Row") -> Bool[Array, ""]:
         return index, jnp.all(within_ball(ratios) | (weight[index] == 0))
 
     # From the last block, since the reach tends to grow with the rounds.
-    return lax.while_loop(lambda carry: (carry[0] > 0) & carry[1], test, (len(g), True))[1]
+    start = jnp.array(len(g)), jnp.array(True)
+    return lax.while_loop(lambda carry: (carry[0] > 0) & carry[1], test, start)[1]

@@ -27,11 +27,13 @@ class RegressionCoefficients(eqx.Module):
         return self.strategy.rounds.h
 
     @property
+    @jax.jit
     def g(self) -> Float[Array, "T d"]:
         """`g_t = P_t x_t`. The move is `g_t' s_{t-1}`, where `s` sums weight times `x y`."""
         return dot(self.strategy.rounds.g, self._basis().T)
 
     @property
+    @jax.jit
     def P(self) -> Float[Array, "T d d"]:
         """P_t, which takes O(T d^2) memory. P_T is `pinv(X'X + ridge I)`."""
         weights, basis, g = self.strategy.weights()[0], self._basis(), self.g
@@ -45,11 +47,13 @@ class RegressionCoefficients(eqx.Module):
         return reach(self.strategy.rounds)
 
     @property
+    @jax.jit
     def budget(self) -> Float[Array, "d d"]:
         """The budget with which the game with no horizon makes these same moves on this design."""
         return gram(self.strategy.rounds.x, self.strategy.weights()[1])
 
     @property
+    @jax.jit
     def rank(self) -> Int[Array, ""]:
         """How many directions the design, with its ridge, resolves in this dtype."""
         return jnp.sum(self._present())

@@ -7,14 +7,12 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxminimax.games.matrices import inverse
+from jaxminimax.games.matrices import identity_like, inverse
 from jaxminimax.scans import Total, along, dot, outer, scan
 
 # P is rebuilt after this many rank-one updates, which bounds the growth of their rounding errors.
 # Tall matrices are factorised as many rows at a time, which keeps sums short and in cache.
 _BLOCK = 256
-# A direction counts as absent if it is this many roundings weaker than the strongest.
-_RANK_TOLERANCE = 16
 
 
 class Whitened(NamedTuple):
@@ -55,14 +53,22 @@ def whiten(design: Float[Array, "T d"], weights: Float[Array, " T"], ridge: Arra
     height = max(_BLOCK, 8 * dim)
     while len(rows) > height:
         rows = jnp.linalg.qr(in_blocks(rows, height), mode="r").reshape(-1, dim)
-    rows = jnp.concatenate([rows, penalty * jnp.eye(dim, dtype=rows.dtype)])
-    units = jnp.max(jnp.abs(rows), axis=0, keepdims=True)
+    rows = jnp.concatenate([rows, penalty * identity_like(rows.T)])
+    units = dot(jnp.ones_like(rows[:, 0]), jnp.abs(rows))[None]
     units = jnp.where(units > 0, units, 1)
     _, singular, directions = jnp.linalg.svd(rows / units, full_matrices=False)
-    absent = singular <= _RANK_TOLERANCE * jnp.finfo(rows.dtype).eps * singular[0]
+    absent = singular <= rank_tolerance(singular) * singular[0]
     basis = (directions / units * jnp.where(absent, 0, 1 / singular)[:, None]).T
     prior = dot(ridge * basis.T, basis) + jnp.diag(absent.astype(basis.dtype))
     return Whitened(dot(design, basis), basis, prior)
+
+
+def rank_tolerance(singular: Float[Array, " d"]) -> float:
+    """The share of the largest singular value that a direction must exceed to count as present.
+
+    Rounding lifted an absent one to at most 3 eps with 60 features, and 48 eps with 700.
+    """
+    return (12 + len(singular) / 4) * float(jnp.finfo(singular.dtype).eps)
 
 
 def explained(design: Array, weights: Array, ridge: Array, moment: Array) -> Float[Array, ""]:

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
@@ -19,7 +18,13 @@ from jaxminimax.games.regression.design import (
     gains,
     whiten,
 )
-from jaxminimax.games.regression.rounds import Round, check_offset, known, weighted_loss
+from jaxminimax.games.regression.rounds import (
+    Round,
+    at_least_zero,
+    check_offset,
+    known,
+    weighted_loss,
+)
 from jaxminimax.games.status import Status, first_fault, poison
 from jaxminimax.scans import Total, along, dot, outer
 
@@ -55,14 +60,14 @@ class Memory(NamedTuple):
         whitened: `s_t`, the weighted sum of features times centred labels, whitened.
         moment: The same sum, unwhitened. The whole design's basis can be a bad one for its first
             rows, so their best comparator is found from this.
-        start: The least-squares coefficients of the warm-up, if there is one.
-        mean: The mean label of the warm-up, which is its prediction.
+        start: The least-squares coefficients of the warm-up, or None if there is none.
+        mean: The mean label of the warm-up, which is its prediction, or None.
     """
 
     whitened: Total
     moment: Total
-    start: Array | None
-    mean: Array | None
+    start: Any
+    mean: Any
 
 
 class RegressionStrategy(LinearStrategy):
@@ -132,8 +137,8 @@ class RegressionStrategy(LinearStrategy):
     def filter(self, row: Row, memory: Memory, y: Array) -> tuple[Memory, tuple[Any, Array]]:
         whitened, moment, start, mean = memory
         baseline = None
-        if row.warmup is not None and start is not None:
-            baseline = dot(row.x, start) + row.warmup.active * (mean - dot(row.x, start))
+        if row.warmup is not None:
+            baseline = jnp.where(row.warmup.active, mean, dot(row.x, start))
             start, mean = start + outer(row.warmup.gain, y), mean + row.warmup.rate * (y - mean)
             y = y - baseline
         label = row.weight * y
@@ -152,7 +157,12 @@ class RegressionStrategy(LinearStrategy):
         return self.round(row, signals).prediction(self.game.clip)
 
     def audit(self, row: Row, signals: Any, y: Array) -> Entry:
-        return self.round(row, signals).entry(y, self.game.clip)
+        entry = self.round(row, signals).entry(y, self.game.clip)
+        if row.warmup is None:
+            return entry
+        # A warm-up label is not scored, but the fit needs it.
+        usable = jnp.all(jnp.isfinite(self.prepare(row, y)))
+        return entry._replace(loss=jnp.where(usable, entry.loss, jnp.nan))
 
     def row_loss(self, row: Row, prediction: Array, y: Array) -> Float[Array, ""]:
         return weighted_loss(row.weight, prediction, y)
@@ -164,19 +174,19 @@ class RegressionStrategy(LinearStrategy):
         return self.next_round(state).legal(u)
 
     def comparator_loss(self, state: State) -> Float[Array, ""]:
-        # Before the horizon P_t counts rows to come, so the comparator explains more than it does.
+        """Before the horizon this refits the rows so far, in O(T d^2)."""
+        x, ridge, moment = self.rounds.x, self.game.ridge, state.memory.moment.value
+
+        # P_t counts rows to come, so until then the comparator explains more than P_t does.
         def surplus() -> Array:
-            played = jnp.arange(len(self.rounds.x), dtype=state.t.dtype) < state.t
+            played = jnp.arange(len(x), dtype=state.t.dtype) < state.t
             past, future = self.weights()
-            both = jnp.where(played[None], past[None], jnp.stack([0 * future, future]))
-            moment = state.memory.moment.value
-            best, ours = lax.map(
-                lambda w: explained(self.rounds.x, w, self.game.ridge, moment), both
-            )
+            weights = jnp.stack([jnp.where(played, past, 0), jnp.where(played, past, future)])
+            best, ours = lax.map(lambda weight: explained(x, weight, ridge, moment), weights)
             return best - ours
 
         total = state.ledger.comparator_loss.value
-        return lax.cond(state.t < self.game.horizon, lambda: total - surplus(), lambda: total)
+        return at_least_zero(lax.cond(state.t < len(x), lambda: total - surplus(), lambda: total))
 
     def correction(self, state: State, regret: Array) -> Float[Array, ""]:
         if self.game.clip:  # What clipping gained stays in the correction to the end.
@@ -190,7 +200,6 @@ def _warmup(design: Array, weights: Array, ridge: Array, count: int) -> Warmup:
     gain = dot(dot(whitened.rows, whitened.covariance(weights)), whitened.basis.T)
     seen = jnp.cumsum(weights)
     rate = weights / jnp.where(seen > 0, seen, 1)
-    head = Warmup(jnp.ones_like(rate), along(weights, gain) * gain, rate)
-    return jax.tree.map(
-        lambda a: jnp.zeros_like(a, shape=(len(design), *a.shape[1:])).at[:count].set(a), head
-    )
+    head = jnp.ones_like(rate, bool), along(weights, gain) * gain, rate
+    later = len(design) - count
+    return Warmup(*(jnp.pad(a, [(0, later)] + [(0, 0)] * (a.ndim - 1)) for a in head))

@@ -9,7 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxminimax.games.arrays import as_float, check_count
 from jaxminimax.games.contract import Game, Strategy
-from jaxminimax.games.matrices import as_square, is_positive_definite
+from jaxminimax.games.matrices import as_square, identity_like, is_positive_definite
 from jaxminimax.games.regression.design import whiten
 from jaxminimax.games.regression.ellipse import EllipseStrategy
 from jaxminimax.games.regression.fixed import RegressionStrategy
@@ -64,7 +64,7 @@ class Regression(Game):
     clip: bool = eqx.field(static=True)
     domain: str = eqx.field(static=True)
     dim: int = eqx.field(static=True)
-    horizon: int | None = eqx.field(static=True)  # pyright: ignore[reportIncompatibleVariableOverride]
+    horizon: int | None = eqx.field(static=True)
 
     def __init__(
         self,
@@ -185,7 +185,8 @@ class Regression(Game):
 
     def first_precision(self) -> Float[Array, "d d"]:
         """`inv(P_0)` of the game with no horizon."""
-        return self.budget + self.ridge * jnp.eye(self.dim, dtype=self.ridge.dtype)
+        assert self.budget is not None
+        return self.budget + self.ridge * identity_like(self.budget)
 
     def features(self, x: Any) -> Float[Array, " d"]:
         """What is revealed before a round with no horizon, checked for its shape."""

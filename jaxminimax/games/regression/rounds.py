@@ -74,6 +74,11 @@ def weighted_loss(weight: Array, prediction: Array, y: Array) -> Float[Array, ""
     return weight * squared_norm(known(prediction - y, weight))
 
 
+def at_least_zero(loss: Array) -> Array:
+    """A perfect fit's loss may round below zero. Unlike `maximum`, this keeps the slope at zero."""
+    return jnp.where(loss < 0, 0, loss)
+
+
 def check_offset(offset: Array, y: Array) -> None:
     """Raises unless one round's offset fits its label."""
     if offset.shape not in ((), y.shape):

@@ -7,9 +7,16 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.contract import Law, Strategy
-from jaxminimax.games.matrices import inverse_root
+from jaxminimax.games.matrices import identity_like, inverse_root
 from jaxminimax.games.records import Entry, State
-from jaxminimax.games.regression.rounds import Round, check_offset, known, weighted_loss
+from jaxminimax.games.regression.design import rank_tolerance
+from jaxminimax.games.regression.rounds import (
+    Round,
+    at_least_zero,
+    check_offset,
+    known,
+    weighted_loss,
+)
 from jaxminimax.games.status import Status, first_fault, poison
 from jaxminimax.scans import Total, dot, outer, squared_norm
 
@@ -107,13 +114,14 @@ class StreamingRegressionStrategy(Strategy):
         # The comparator explains s'(pinv(X'X) - P_t) s more than P_t does. That is found through
         # the unspent budget, I - gram, so that no two large numbers cancel.
         _, moment, gram = state.memory
-        unspent = (jnp.eye(len(gram.value), dtype=gram.value.dtype) - gram.value) + gram.error
+        unspent = (identity_like(gram.value) - gram.value) + gram.error
         diagonal = lax.stop_gradient(jnp.diagonal(gram.value))
         scale = lax.rsqrt(jnp.where(diagonal > 0, diagonal, 1))
         units = outer(scale, scale)
-        tolerance = 8 * jnp.finfo(scale.dtype).eps
-        best = dot(units * jnp.linalg.pinv(units * gram.value, tolerance, True), moment.value)
-        return state.ledger.comparator_loss.value - jnp.sum(best * dot(unspent, moment.value))
+        covariance = units * jnp.linalg.pinv(units * gram.value, rank_tolerance(scale))
+        best = dot(covariance, moment.value)
+        surplus = jnp.sum(best * dot(unspent, moment.value))
+        return at_least_zero(state.ledger.comparator_loss.value - surplus)
 
     def correction(self, state: State, regret: Array) -> Float[Array, ""]:
         return regret - state.ledger.identity.value
