@@ -19,6 +19,8 @@ def as_array(value: Any) -> Array:
         return value
     if not is_concrete(value):
         return jnp.asarray(value)
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        value = np.where(value.mask, np.nan, value.data)
     with jax.ensure_compile_time_eval():
         return jax.device_put(np.asarray(value))
 

@@ -12,6 +12,7 @@ from jaxminimax.games.tracking.forms import Banded, Bounded, Smooth
 from jaxminimax.scans import dot
 
 DENSE_LIMIT = 2048
+BANDWIDTH_LIMIT = 64
 
 # How far a matrix may be from symmetric semidefinite, relative to its size. This is float32's
 # rounding in either dtype, since a matrix may have been built in that one.

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxminimax.games.arrays import as_float
 from jaxminimax.games.tracking.forms import Banded, Bounded, Innovations, Smooth, StateSpace
-from jaxminimax.games.tracking.matrices import DENSE_LIMIT
+from jaxminimax.games.tracking.matrices import BANDWIDTH_LIMIT, DENSE_LIMIT
 
 if TYPE_CHECKING:
     from jaxminimax.games.tracking.game import Tracking
@@ -96,6 +96,11 @@ def _check_rows(game: "Tracking", horizon: int) -> None:
         if isinstance(form, Banded):
             bands = form.rows.shape[-1]
             _check_shape(f"the {name}'s rows", form.rows, (bands,), (horizon, bands))
+            if bands - 1 > BANDWIDTH_LIMIT:
+                raise ValueError(
+                    f"a round costs the cube of the bandwidth, so it is at most {BANDWIDTH_LIMIT}; "
+                    f"the {name}'s is {bands - 1}. Up to {DENSE_LIMIT} rounds, pass a dense array"
+                )
         elif isinstance(form, StateSpace):
             states = len(form.transition)
             _check_shape("observation", form.observation, (states,), (horizon, states))

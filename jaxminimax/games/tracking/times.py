@@ -39,5 +39,7 @@ def elapsed(times: Any, spacing: Any = None) -> Float[Array, " T"]:
     steps = numpy.diff(times)
     if spacing is None:
         spacing = numpy.sort(steps)[(len(steps) - 1) // 2] if len(steps) else steps
+    elif times.dtype.kind in "Mm":
+        spacing = np.timedelta64(spacing)
     steps = numpy.where(increasing, steps / spacing, np.nan)
     return as_float(numpy.concatenate([numpy.ones(1, steps.dtype), steps]))

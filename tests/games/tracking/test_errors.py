@@ -1,5 +1,7 @@
 """Bad input names its cause, and under tracing gives NaN and a status."""
 
+from datetime import timedelta
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -33,6 +35,7 @@ LEVEL = jm.StateSpace([[1]], [1], [1])
         ({"domain": jm.Innovations(2), "penalty": EYE}, "Innovations domain needs"),
         ({"domain": EYE, "penalty": LEVEL}, "StateSpace penalty takes"),
         ({"horizon": 10**6, "penalty": EYE}, "at most 2048.*Smooth, StateSpace, Banded"),
+        ({"penalty": jm.Banded(np.ones(66))}, "at most 64"),
         ({"missing": [0, 1, 0]}, "boolean mask"),
         ({"missing": [False, True, False], "penalty": EYE}, "gaps"),
         ({"times": [1, 2, 2]}, "increasing.*entry 2"),
@@ -58,6 +61,7 @@ def test_a_domain_is_not_a_penalty():
     [
         (np.ones(4), None, "horizon is 3"),
         ([np.nan, 1, 1], None, "gaps must be known in advance"),
+        (np.ma.masked_equal([1.0, -999, 1], -999), None, "gaps must be known in advance"),
         ([1, 1, np.inf], None, "infinite"),
         (np.ones(3), np.ones(3), "takes no x"),
     ],
@@ -86,5 +90,6 @@ def test_timestamps_keep_their_precision():
     assert jm.elapsed(times).tolist() == [1, 1, 1, 3]
     assert jm.elapsed(times, np.timedelta64(5, "ns")).tolist() == [1, 2, 2, 6]
     assert jm.elapsed(["2026-01-01", "2026-01-03"]).tolist() == [1, 1]
+    assert jm.elapsed(times, timedelta(microseconds=1)).tolist() == [1, 0.01, 0.01, 0.03]
     assert jm.elapsed([7]).tolist() == [1]
     assert jax.jit(jm.elapsed)(jnp.array([0.0, 2, 4, 10])).tolist() == [1, 1, 1, 3]
