@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import equinox as eqx
 import jax
+import jax.core
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 

@@ -5,6 +5,7 @@ from typing import Any, Self, TypeVar
 
 import equinox as eqx
 import jax
+import jax.core
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 class Weights(NamedTuple):
     """A round's index, the centre's weights on the earlier y's, and the lean's on the z's."""
 
-    index: Int[Array, " T"]
+    t: Int[Array, " T"]
     centre: Float[Array, "T T"]
     lean: Float[Array, "T T"]
 

@@ -159,12 +159,12 @@ class Free(NamedTuple):
 
     Attributes:
         basis: Its columns span them. The first ones are the anchor's polynomials.
-        count: How many there are.
+        remaining: How many there are.
         size: The largest squared size that the basis has had, which scales its rounding errors.
     """
 
     basis: Float[Array, "n columns"]
-    count: Array
+    remaining: Array
     size: Float[Array, ""]
 
 
@@ -239,11 +239,11 @@ class GeneralModel(Model):
         # Any visible direction will do. The anchor's own makes the two filters agree at first.
         guide = jnp.where((jnp.arange(len(visible), dtype=seen.dtype) == seen), visible, 0)
         mix = jnp.where((seen < self.order) & (squared_norm(guide) > floor), guide, visible)
-        locates = (free.count > 0) & (squared_norm(mix) > floor)
+        locates = (free.remaining > 0) & (squared_norm(mix) > floor)
         gain = dot(basis, jnp.where(locates, mix, 0)) / jnp.where(locates, squared_norm(mix), 1)
-        count = free.count - locates.astype(free.count.dtype)
+        count = free.remaining - locates.astype(free.remaining.dtype)
         rest = jnp.where(count > 0, basis - outer(gain, visible), 0)
-        return Search(locates, gain, Free(rest, count, size), Free(basis, free.count, size))
+        return Search(locates, gain, Free(rest, count, size), Free(basis, free.remaining, size))
 
     def rewind(self, cue: Array | None, started: Array) -> Array:
         identity = jnp.eye(len(self.transition), dtype=self.transition.dtype)

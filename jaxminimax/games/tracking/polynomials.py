@@ -20,7 +20,7 @@ def binomials(top: Number, count: int) -> list[Number]:
     return values
 
 
-def _combine(weights: list[Number], constants: list[np.ndarray]) -> Any:
+def _combine(weights: list[Number], constants: list[Any]) -> Any:
     terms = [weight * constant for weight, constant in zip(weights, constants, strict=True)]
     return sum(terms[1:], terms[0])
 
