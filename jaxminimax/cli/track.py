@@ -174,7 +174,7 @@ def _draw(draft: Path, table: Table, tracked: list[Series], order: int) -> None:
             times=table.times[rows],
             warmup=order,
             tuned_on=result.tuned_on,
-            title=f"{name[:40]}: λ = {result.lam:.3g}" + (errors if result.scored.any() else ""),
+            title=f"{name[:40]}: λ = {result.lam:.4g}" + (errors if result.scored.any() else ""),
             xlabel=(table.time_name or "row") + " (UTC)" * table.utc,
             ylabel=column,
             axes=axes,
@@ -192,7 +192,7 @@ def _say_scores(tracked: list[Series], tracker: Tracker) -> None:
     if len(tracked) > MAX_LINES:
         say(f"and {len(tracked) - MAX_LINES:,} more series; --report FILE lists them all")
     say()
-    bounded = "change" if tracker.order == 1 else f"difference of order {tracker.order}"
+    bounded = ("change", "departure from a line", "departure from a parabola")[tracker.order - 1]
     say("Errors are root mean squares over the scored rows. Regret is the total squared error")
     say("beyond the hindsight path's and its penalty. It cannot exceed the guarantee, which is")
     say(f"taken at the bound: this series' largest {bounded}.")

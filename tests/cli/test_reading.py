@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from jaxminimax.cli import database
 from jaxminimax.cli.options import FileOptions
 from jaxminimax.cli.reading import read_table, sheet
+from jaxminimax.cli.writing import Labels, write_table
 
 DAYS = [dt.datetime(2024, 1, 30), dt.datetime(2024, 1, 31), dt.datetime(2024, 2, 1)]
 SALES = [1200.5, np.nan, -3.25]
@@ -247,3 +249,15 @@ def test_limits_are_enforced(read, monkeypatch, limit):
     monkeypatch.setattr(sheet, limit, at_limit - 1)
     with pytest.raises(ValueError, match="the limit of"):
         read(CLEAN)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_rows_stay_whole_when_duckdb_shares_them_among_threads(tmp_path, monkeypatch, suffix):
+    monkeypatch.setitem(database.SETTINGS, "threads", 4)
+    path, rows = tmp_path / f"in{suffix}", np.arange(300_000)  # Over two of its row groups.
+    keys = [("unique_id", Labels(["a", "b", "c"], rows % 3)), ("t", rows)]
+    write_table(path, keys, [("v", rows / 2)])
+    table = read_table(path, FileOptions(file_order=True))
+    assert_array_equal(table.times, rows.reshape(-1, 3).T.ravel())
+    assert_array_equal(table.values["v"], table.times / 2)
+    assert_array_equal(table.codes, table.times % 3)

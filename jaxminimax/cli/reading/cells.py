@@ -85,13 +85,19 @@ class Column:
                     f"{self.cell(row)}, and an earlier row has {other!r}; spell them alike, or"
                     " give --exact-ids if they are different series"
                 )
-        pairs = (
-            f"SELECT cells.rowid AS row, names.rowid AS code FROM cells JOIN names ON {name} = name"
-        )
-        joined = self.db.execute(pairs).fetchnumpy()
-        codes = np.empty(len(joined["row"]), np.int64)
-        codes[joined["row"]] = joined["code"]
+        [codes] = self._fetch("names.rowid", joined=f"JOIN names ON {name} = name")
         return [text for text, _ in names], codes
+
+    def _fetch(self, *expressions: str, joined: str = "") -> list[NDArray]:
+        """Each expression's value in every row, in file order. NULL is masked.
+
+        Rows can come back in any order, because DuckDB turns even `IN (...)` into a parallel join.
+        """
+        chosen = ", ".join(f"{sql} AS e{i}" for i, sql in enumerate(expressions))
+        query = f"SELECT cells.rowid, {chosen} FROM cells {joined}"
+        rows, *columns = self.db.execute(query).fetchnumpy().values()
+        order = np.argsort(rows, kind="stable")
+        return [np.asanyarray(column)[order] for column in columns]
 
     def _read(self, ways: dict[str, str], present: str, unfit: str) -> tuple[str, NDArray]:
         """The one way that fits all rows where `present` holds, and what it gives."""
@@ -106,13 +112,12 @@ class Column:
             if "iso" in found:  # Never ambiguous, and far quicker than the other ways.
                 break
             value = f"CASE WHEN {present} THEN {ways[way]} END"
-            query = f"SELECT {value} AS value, coalesce({present}, false) AS present FROM cells"
-            read = self.db.execute(query).fetchnumpy()
-            bad = np.flatnonzero(np.ma.getmaskarray(read["value"]) & read["present"])
+            values, expected = self._fetch(value, f"coalesce({present}, false)")
+            bad = np.flatnonzero(np.ma.getmaskarray(values) & expected)
             if len(bad):
                 faults.append((len(bad), int(bad[0])))
             else:
-                found[way] = read["value"]
+                found[way] = values
         if not found:
             row = min(faults)[1]
             hint = " (or --header-row, if the data starts lower down)" * (row < 2)
