@@ -1,5 +1,6 @@
 """Choosing a game's numbers from data."""
 
-from jaxminimax.tuning.fit import Fit, tune
+from jaxminimax.tuning.fit import tune
+from jaxminimax.tuning.record import Fit
 
 __all__ = ["Fit", "tune"]

@@ -121,7 +121,7 @@ def _bands(values: Array, start: Array) -> Array:
     (horizon, width), size = start.shape, jnp.max(start[:, -1])
     size = jnp.where(size > 0, size, 1)
     inside = jnp.arange(horizon)[:, None] >= jnp.arange(width)[None, ::-1]
-    pivots, below = banded._factor(jnp.where(inside, start / size, 0), 4 * _SHIFT * width)
+    pivots, below = banded.factor(jnp.where(inside, start / size, 0), 4 * _SHIFT * width)
     columns = safe_sqrt(pivots)[:, None] * jnp.column_stack([jnp.ones_like(pivots), below]) + values
     columns = jnp.pad(columns, ((width - 1, 0), (0, 0)))
     # Row t of L, from the diagonal backwards, and then the same for each of the rows before it.

@@ -45,6 +45,9 @@ class Problem(eqx.Module):
     def rounds(self) -> int:
         return self.y.shape[self.batched]
 
+    def starting_from(self, game: Game) -> "Problem":
+        return Problem(game, self.y, self.x, self.objective, self.batched)
+
     def prepared(self) -> tuple["Problem", Float[Array, ""]]:
         """The problem in one dtype, and the unit that its outcomes were divided by.
 
