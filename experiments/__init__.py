@@ -1,0 +1,1 @@
+"""Experiments, which use only the public names of jaxminimax."""

@@ -1,0 +1,1 @@
+"""One script for each claim. Each has `run(report)`, which draws a figure and checks it."""

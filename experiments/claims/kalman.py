@@ -1,0 +1,64 @@
+"""The Kalman filter's worst case is many times ours, and on its own model it is a little better."""
+
+import jax
+import numpy as np
+
+import jaxminimax as jm
+from experiments.claims.reference import HORIZON, tracking_regret
+from experiments.claims.report import BLUE, GREEN, ORANGE, ROUNDING, THEORY, Report, label, listed
+
+
+def worst_for_kalman(game: jm.Tracking) -> jm.Simulation:
+    """The legal series on which a search finds the Kalman filter's regret largest."""
+    return jm.worst_case(game, jm.rivals.kalman_filter(game), jax.random.key(0))
+
+
+def loss_ratio(game: jm.Tracking, series: np.ndarray) -> float:
+    """Our loss on all the series, over the Kalman filter's."""
+    filtered = jm.rivals.kalman_filter(game)
+    assert isinstance(filtered, jm.Strategy)
+    ours, theirs = (
+        sum(float(jm.play(strategy, y).loss) for y in series)
+        for strategy in (jm.solve(game), filtered)
+    )
+    return ours / theirs
+
+
+def run(report: Report) -> None:
+    lams = np.geomspace(0.1, 100, report.size(4, 13))
+    decades = slice(None, None, len(lams) // 3)
+    games = [jm.Tracking(HORIZON, lam) for lam in lams]
+    values = np.array([jm.solve(game).value for game in games])
+    found = [worst_for_kalman(game) for game in games]
+    moves, series = np.array([(one.predictions, one.outcomes) for one in found]).swapaxes(0, 1)
+    theirs = np.array(list(map(tracking_regret, moves, series, lams)))
+    ours = np.array([one.strategy_regret for one in found])
+    report.check(np.abs(np.diff(series)) <= 1 + ROUNDING, "no series changes by more than 1")
+    report.check(ours <= values * (1 + ROUNDING), "our regret stays within the guarantee")
+    report.check(
+        theirs > values,
+        f"at λ = {listed(lams[decades])} the Kalman filter's is "
+        f"{listed((theirs / values)[decades])} times the guarantee",
+    )
+    left, right = report.panels(2, "Against the Kalman filter: far safer, and about as accurate")
+    left.loglog(lams, theirs, "o-", color=ORANGE, label="Kalman filter, on the worst series found")
+    left.plot(lams, ours, "o", color=BLUE, label="ours, on the same series")
+    left.plot(lams, values, **THEORY, label="our guarantee, for every series")
+    label(left, "Worst case: T = 100, changes of at most 1", "λ", "regret")
+
+    rng, draws = np.random.default_rng(0), report.size(100, 1000)
+    steps, noise = rng.normal(size=(2, draws, HORIZON))
+    walk, drift = np.cumsum(steps, axis=1), 0.1 * np.arange(HORIZON)
+    matched, drifting = (
+        np.array([loss_ratio(g, walk / np.sqrt(float(g.lam)) + noise + trend) for g in games])
+        for trend in (0, drift)
+    )
+    report.check(
+        (matched > 1) & (matched < 1.15),
+        f"on the filter's own model our loss is {listed(matched[decades], '.3f')} times its loss",
+    )
+    report.check(drifting[-1] < 1, f"with a drift added, {listed(drifting[decades], '.3f')} times")
+    right.semilogx(lams, matched, "o-", label="random walk plus noise: the filter's own model")
+    right.plot(lams, drifting, "s-", color=GREEN, label="the same, with a drift of 0.1 a round")
+    right.axhline(1, **THEORY)
+    label(right, f"Ordinary data: {draws} series", "λ", "our loss / the Kalman filter's")
