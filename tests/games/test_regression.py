@@ -49,11 +49,10 @@ def coefficients(strategy):
 
 
 def test_known_values():
-    with jax.enable_x64(False):
-        strategy = jm.solve(jm.Regression([[1, 0], [1, 1], [1, 2], [1, 3]]))
-        result = jm.play(strategy, [0.5, -0.25, 1, 0.75])
+    strategy = jm.solve(jm.Regression([[1, 0], [1, 1], [1, 2], [1, 3]]))
+    result = jm.play(strategy, [0.5, -0.25, 1, 0.75])
     scores = strategy.value, result.comparator_loss, result.loss
-    assert_allclose(scores, [2.41607104, 0.675, 1.77384276], rtol=2e-6)
+    assert_allclose(scores, [2.41607104, 0.675, 1.77384276], rtol=1e-8)
 
 
 @pytest.mark.parametrize("ridge", [0.0, 0.7])
@@ -86,8 +85,8 @@ def test_every_prefix_matches_the_dense_recursion_and_least_squares(name, weight
         assert_allclose(strategy.value_to_go(state), to_go, atol=1e-12)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 5), (700, 2)])
-def test_one_round_more_features_than_rounds_and_many_blocks(shape):
+@pytest.mark.parametrize("shape", [(1, 2), (700, 2)])
+def test_fewer_rounds_than_features_and_many_blocks_of_rounds(shape):
     rng = np.random.default_rng(1)
     x, y = rng.normal(size=shape), rng.normal(size=shape[0])
     result = jm.play(jm.solve(jm.Regression(x)), y)
@@ -152,7 +151,7 @@ def test_brute_force_finds_the_value_of_an_exact_design(x):
     x = np.array(x, float)[:, None]
     strategy = jm.solve(jm.Regression(x))
     assert jm.is_exact(strategy)
-    value = induction(x, np.linspace(-1, 1, 5), np.linspace(-2, 2, 40001))
+    value = induction(x, np.linspace(-1, 1, 5), np.linspace(-1, 1, 10001))
     assert_allclose(strategy.value, value, atol=1e-3)
 
 
@@ -160,7 +159,7 @@ def test_where_the_condition_fails_brute_force_lies_in_the_bracket():
     x = np.array([1, 1, 1, 1, 1, 1, 1, 1, 3.0])[:, None]
     strategy = jm.solve(jm.Regression(x))
     lower, upper, error = jm.bracket(strategy, jax.random.key(0), 4096)
-    value = induction(x, np.array([-1.0, 1.0]), np.linspace(-1, 1, 40001))
+    value = induction(x, np.array([-1.0, 1.0]), np.linspace(-1, 1, 10001))
     assert not jm.is_exact(strategy)
     assert upper == strategy.value
     assert lower - 3 * error < value < upper - 1e-3

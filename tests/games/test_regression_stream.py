@@ -48,11 +48,17 @@ def test_every_prefix_matches_the_dense_recursion_and_least_squares(x, ridge):
 
 
 def test_with_a_designs_own_budget_it_is_the_fixed_design_strategy():
-    fixed = jm.solve(jm.Regression(X, ridge=0.7))
+    fixed = jm.solve(jm.Regression(X, ridge=0.7, weights=np.ones(T)))
     strategy = jm.solve(jm.Regression(None, ridge=0.7, budget=fixed.coefficients.budget))
     result = jm.play(strategy, Y, X)
     assert_allclose(result.predictions, jm.play(fixed, Y).predictions, atol=1e-12)
     assert_allclose(result.certificate.correction, 0, atol=1e-12)
+
+
+def test_with_a_ridge_and_no_budget_the_correction_is_negative():
+    result = jm.play(jm.solve(jm.Regression(None, ridge=0.7, budget=0 * BUDGET)), Y, X)
+    assert result.certificate.correction < 0
+    assert_allclose(result.comparator_loss, best_loss(X, Y, 0.7))
 
 
 def test_a_missing_label_is_predicted_and_changes_nothing():
