@@ -62,8 +62,8 @@ def replay(y: ArrayLike) -> Adversary:
     Example:
         >>> import jaxminimax as jm
         >>> game = jm.Simplex(horizon=2, dim=2)
-        >>> jm.simulate(game, jm.rivals.last_value(game), jm.replay([0, 1])).regret.item()
-        1.5
+        >>> jm.simulate(game, jm.rivals.last_value(game), jm.replay([0, 1])).loss.item()
+        2.5
     """
     y = as_array(y)
     if y.ndim == 0 or len(y) == 0:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from jaxminimax.arena.ascent import ascend
 from jaxminimax.arena.dice import Dice
 from jaxminimax.arena.plans import Plan, as_strategy, check_learner, compiled, plan_of
 from jaxminimax.arena.protocol import Turn, required
@@ -17,10 +17,7 @@ from jaxminimax.games.arrays import as_float, check_count
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.single_shot import into_ball
 from jaxminimax.games.status import raise_if_known
-from jaxminimax.scans import Total, along, dot, squared_norm
-
-# The search's steps shrink from the width of the domain to this share of its radius.
-_FIRST_STEP, _LAST_STEP = 2.0, 0.01
+from jaxminimax.scans import Total, along, dot
 
 
 class Bracket(NamedTuple):
@@ -95,7 +92,7 @@ def worst_case(
     learner: Learner | None,
     key: PRNGKeyArray,
     *,
-    steps: int = 100,
+    steps: int = 200,
     restarts: int = 8,
     shape: tuple[int, ...] | None = None,
     x: ArrayLike | None = None,
@@ -103,14 +100,14 @@ def worst_case(
 ) -> Simulation:
     """Searches for the legal outcomes on which a differentiable learner's regret is largest.
 
-    The search is projected gradient ascent, so it finds a local maximum: the learner's true worst
+    The search is gradient ascent (L-BFGS), so it finds a local maximum: the learner's true worst
     case is at least the `regret` returned. Time and memory are O(T) for each step and restart.
 
     Args:
         game: A game, or its strategy.
         learner: As in `simulate`, like `shape`, `x` and `rounds`.
         key: For the starting points.
-        steps: How many steps each ascent takes.
+        steps: How many games each ascent plays.
         restarts: How many ascents run side by side.
 
     Returns:
@@ -156,32 +153,10 @@ def _search(
     def regret(u: Array) -> Array:
         return play_out(strategy, learner, _Steered(u), None, x, plan).regret
 
-    def inside(u: Array) -> Array:
-        # On the edge itself, the slope that leads back in would be lost.
-        return jax.vmap(into_ball)(u) * (1 - 4 * jnp.finfo(u.dtype).eps)
-
-    def ascend(u: Array) -> tuple[Array, Array]:
-        def climb(state: tuple[Array, Array, Array], size: Array) -> tuple[Any, None]:
-            u, best, record = state
-            value, slope = jax.value_and_grad(regret)(u)
-            # A game that the learner cannot finish is the worst of all, and is reported as such.
-            value = jnp.where(jnp.isnan(value), jnp.inf, value)
-            best, record = jnp.where(value > record, u, best), jnp.maximum(value, record)
-            return (inside(u + size * jax.vmap(_direction)(slope)), best, record), None
-
-        sizes = jnp.geomspace(_FIRST_STEP, _LAST_STEP, steps + 1, dtype=plan.dtype)
-        return lax.scan(climb, (u, u, jnp.full((), -jnp.inf, plan.dtype)), sizes)[0][1:]
-
     # Learners are hurt by runs or by noise, so the starts range from one to the other.
     draws = jax.random.normal(key, (restarts, plan.rounds + 1, *plan.shape), plan.dtype)
     noise = along(jnp.linspace(1, 0, restarts, dtype=plan.dtype) ** 2, draws)
-    starts = jax.vmap(inside)(noise * draws[:, 1:] + (1 - noise) * draws[:, :1])
-    scripts, records = jax.vmap(ascend)(starts)
+    starts = jax.vmap(jax.vmap(into_ball))(noise * draws[:, 1:] + (1 - noise) * draws[:, :1])
+    scripts, records = jax.vmap(lambda start: ascend(regret, start, steps))(starts)
     plan = dataclasses.replace(plan, keep=frozenset(KEPT))
     return play_out(strategy, learner, _Steered(scripts[jnp.argmax(records)]), None, x, plan)
-
-
-def _direction(slope: Array) -> Array:
-    """A round's slope at unit length, so that no round's scale sets the step of another."""
-    slope = slope / jnp.max(jnp.abs(slope))
-    return jnp.nan_to_num(slope * lax.rsqrt(squared_norm(slope)))

@@ -1,0 +1,70 @@
+import itertools
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import jaxminimax as jm
+
+KEY, T = jax.random.key(0), 7
+SIGNS = np.array(list(itertools.product([-1.0, 1.0], repeat=T)))
+
+
+def test_the_search_finds_the_worst_case_that_brute_force_does():
+    game = jm.Tracking(T, 3.0)
+    found = jm.worst_case(game, jm.rivals.exponential_smoothing(game, 0.2), KEY)
+    y, steps = np.cumsum(SIGNS, axis=1), np.diff(np.eye(T), axis=0)
+    regret = -np.sum(y * (y - y @ np.linalg.inv(np.eye(T) + 3 * steps.T @ steps)), axis=1)
+    level = y[:, 0]
+    for outcome in y.T[1:]:
+        regret, level = regret + (outcome - level) ** 2, level + 0.2 * (outcome - level)
+    assert_allclose(found.regret, regret.max())
+    assert np.abs(np.diff(found.outcomes)).max() <= 1
+
+
+def test_the_search_reaches_the_value_and_no_further_in_float32():
+    with jax.enable_x64(False):
+        strategy = jm.solve(jm.Ball(T, 2, [1.0, 4.0]))
+        found = jm.worst_case(strategy, strategy, KEY)
+    assert 0.999 < float(found.regret) / float(strategy.value) < 1 + 1e-5
+    assert found.certificate.in_domain
+
+
+def test_the_search_finds_a_worst_case_inside_the_domain():
+    # Where c_t < 0, the adversary must play the strategy's own prediction.
+    strategy = jm.solve(jm.Tracking(T, 10.0, domain=jm.Bounded(2)))
+    assert np.min(strategy.coefficients.c) < 0
+    assert 0.99 < jm.worst_case(strategy, None, KEY).regret / strategy.value < 1 + 1e-12
+
+
+def test_the_lower_bound_is_the_best_responses_expected_regret():
+    design = np.c_[[1, 1, 1, 1, 1, 1, 2.5]]
+    P, gains = np.linalg.inv(design.T @ design), np.zeros((T, 1))
+    for t in reversed(range(T)):
+        gains[t] = P @ design[t]
+        P = P + np.outer(gains[t], gains[t])
+    means = np.clip(SIGNS @ np.tril(gains @ design.T, -1).T, -1, 1)
+    residuals = SIGNS - SIGNS @ design @ np.linalg.pinv(design)
+    regrets = np.sum((SIGNS - means) ** 2 - residuals**2, axis=1)
+    expected = np.prod((1 + SIGNS * means) / 2, axis=1) @ regrets
+
+    lower, upper, error = jm.bracket(jm.Regression(design), KEY, 4096)
+    assert_allclose(upper, np.sum(gains * design))
+    assert abs(lower - expected) < 3 * error < (upper - expected) / 5
+
+
+def test_the_bracket_closes_on_an_exact_game():
+    lower, upper, error = jm.bracket(jm.Simplex(T, 3), KEY)
+    assert_allclose(lower, upper)
+    assert error < 1e-12
+
+
+def test_bad_arguments_are_named():
+    game = jm.Simplex(T, 3)
+    with pytest.raises(ValueError, match="no value to bracket"):
+        jm.bracket(jm.Tracking(None, 2.0), KEY)
+    with pytest.raises(ValueError, match="samples must be at least 2"):
+        jm.bracket(game, KEY, 1)
+    with pytest.raises(ValueError, match="restarts must be at least 1"):
+        jm.worst_case(game, None, KEY, restarts=0)
