@@ -43,7 +43,7 @@ def forecast(
     ] = None,
     caution: Annotated[
         float, Option(metavar="NUMBER", help="From 1 to 1000: trades average for worst case.")
-    ] = 1.0,
+    ] = 3.0,
     output: Annotated[
         Path | None,
         Option(metavar="FILE", help="For the forecasts. Default: NAME-forecast.csv, here."),

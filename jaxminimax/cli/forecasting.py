@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -13,14 +14,15 @@ from jaxminimax.forecast.clock import usual_seasons
 from jaxminimax.forecast.forecaster import MAX_PANELS, check_levels
 from jaxminimax.forecast.frames import BadRow
 from jaxminimax.forecast.ragged import Ragged
+from jaxminimax.forecast.reports import title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MAX_NUMBERS = 100_000_000  # In the table of forecasts.
-GROUP_SERIES = 4_096
 GROUP_ROWS = 1_000_000
+ROWS_PER_STATE = 200  # A series' state takes about as much memory as work on so many rows.
 
 
 class Job(NamedTuple):
@@ -78,37 +80,42 @@ def forecast_table(table: Table, job: Job, progress: Callable[[int], None], draw
     seasons = seasons if job.season else usual_seasons(rows._replace(values=times), job.freq)
     time_name = table.time_name if timed and table.time_name else "row"
 
-    forecasts, report = {}, {"season": seasons.repeat(width)}
-    one_step = {name: np.empty(len(times)) for name in table.values}
-    figure, panels = _panels(min(count, MAX_PANELS)) if draw else (None, [])
-    for season, ids in _groups(seasons, rows.lengths):
-        at = rows.select(ids).values
-        for place, (name, values) in enumerate(table.values.items()):
-            series = ids * width + place
-            model = Forecaster(season, freq=job.freq, caution=job.caution)
-            data = {"unique_id": table.codes[at], "ds": times[at], "y": values[at]}
-            try:
-                one_step[name][at] = model.fit_one_step(data, progress=progress)["prediction"]
-            except BadRow as error:
-                row = at[error.row]
-                where = f"{_title(table, table.codes[row], name)!r} at {time_name} {times[row]}"
-                raise ValueError(f"{where} {error.complaint}") from None
-            _fill(forecasts, count, series, model.predict(job.horizon, job.levels), job.horizon)
-            _fill(report, count, series, model.report())
-            for id_, i in zip(ids, series[series < len(panels)], strict=False):
-                model.plot(job.horizon, job.levels, [int(id_)], axes=[panels[i]])
-                _label(panels[i], _title(table, id_, name), time_name + " (UTC)" * table.utc, name)
+    values = np.stack([*table.values.values()])
+    forecasts, report, one_step = {}, {"season": seasons.repeat(width)}, np.empty_like(values)
+    names = [name[:2] for name in islice(table.series(), MAX_PANELS * draw)]
+    figure, panels = _panels(len(names)) if draw else (None, [])
+    for season, series in _groups(report["season"], rows.lengths.repeat(width)):
+        own = rows.select(series // width)
+        at, ids = own.values, own.spread(series)
+        model = Forecaster(season, freq=job.freq, caution=job.caution)
+        data = {"unique_id": ids, "ds": times[at], "y": values[ids % width, at]}
+        try:
+            one_step[ids % width, at] = model.fit_one_step(data, progress=progress)["prediction"]
+        except BadRow as error:
+            name, time = next(islice(table.series(), ids[error.row], None))[0], times[at[error.row]]
+            time = np.datetime_as_string(time, "auto") if times.dtype.kind == "M" else time
+            raise ValueError(f"{name!r} at {time_name} {time} {error.complaint}") from None
+        _fill(forecasts, count, series, model.predict(job.horizon, job.levels), job.horizon)
+        _fill(report, count, series, model.report())
+        if shown := series[series < len(panels)].tolist():
+            model.plot(job.horizon, job.levels, shown, axes=[panels[i] for i in shown])
+    for i, (axes, (name, column)) in enumerate(zip(panels, names, strict=True)):
+        _label(
+            axes,
+            title(name, report["rmse"][i], report["naive_rmse"][i]),
+            time_name + " (UTC)" * table.utc,
+            column,
+        )
+    one_step = dict(zip(table.values, one_step, strict=True))
     return Found(time_name, forecasts.pop("ds"), forecasts, report, one_step, figure)
 
 
 def _groups(seasons: NDArray, lengths: NDArray) -> Iterator[tuple[int, NDArray]]:
-    """Ids that share a season, in groups of bounded size."""
+    """Series that share a season, in groups whose rows and states take bounded memory."""
     for season in np.unique(seasons).tolist():
-        ids = np.flatnonzero(seasons == season)
-        size = np.maximum(lengths[ids] + 4 * season, GROUP_ROWS // GROUP_SERIES)
-        # A group of a few long series costs about as much time as one of them alone.
-        group = np.cumsum(np.minimum(size, GROUP_ROWS // 64)) // GROUP_ROWS
-        for part in np.split(ids, np.flatnonzero(np.diff(group)) + 1):
+        series = np.flatnonzero(seasons == season)
+        group = np.cumsum(lengths[series] + ROWS_PER_STATE + 2 * season) // GROUP_ROWS
+        for part in np.split(series, np.flatnonzero(np.diff(group)) + 1):
             yield season, part
 
 
@@ -120,18 +127,13 @@ def _fill(whole: dict[str, NDArray], count: int, which: NDArray, part: dict, *sh
             whole[name][which] = column.reshape(-1, *shape)
 
 
-def _title(table: Table, id_: int, column: str) -> str:
-    name = table.ids[id_]
-    return name if name and len(table.values) == 1 else f"{name} {column}".strip()
-
-
 def _panels(count: int) -> tuple["Figure", list]:
     from jaxminimax.plot import panels
 
     return panels(count)
 
 
-def _label(axes: "Axes", title: str, x: str, y: str) -> None:
+def _label(axes: "Axes", text: str, x: str, y: str) -> None:
     from jaxminimax.plot.canvas import label
 
-    label(axes, title, x, y)
+    label(axes, text, x, y)

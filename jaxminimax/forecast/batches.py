@@ -1,8 +1,8 @@
-"""Runs many series through programs of a few fixed shapes, with NumPy arrays in and out.
+"""Runs many series through programs of fixed shapes, with NumPy arrays in and out.
 
-Series of like length share a batch. Whatever their number and lengths, a season needs each program
-in at most three widths. Everything runs in float64, which is safe to switch on here because no
-JAX transformation can reach across NumPy.
+Series of like length share a batch. Whatever their number and lengths, each program is compiled
+at most twice: for a batch, and for a series alone. Everything runs in float64, which is safe to
+switch on here because no JAX transformation can reach across NumPy.
 """
 
 import contextlib
@@ -22,9 +22,10 @@ from jaxminimax.forecast.mixture import Mixer, Mixture
 from jaxminimax.forecast.ragged import Ragged
 from jaxminimax.forecast.seasons import room_for
 
-WIDTHS = (1, 8, 32)
+WIDTH = 32
+FEW = 4  # So many series are quicker one at a time.
 BLOCK = 256  # The most rounds in one call.
-REPLAY_CELLS = 2**22  # How many replayed forecasts are held at once, if one batch has no more.
+ROUNDS_PER_COMPILE = 300_000  # Padding that costs as much time as a program for one series.
 _LIGHTLY = {"xla_backend_optimization_level": 1}  # Compiles a fifth sooner, and runs as fast.
 
 
@@ -42,58 +43,64 @@ def blank(settings: Settings) -> Mixture:
         return jax.device_get(_start(mixer, room_for(settings.season_length)))
 
 
+def repeat(state: Mixture, count: int) -> Mixture:
+    """That many read-only views of one series' state."""
+    return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), state)
+
+
+def take(tree: Any, which: NDArray) -> Any:
+    """Some rows of every array."""
+    return jax.tree.map(lambda leaf: leaf[which], tree)
+
+
 def play(
     settings: Settings,
-    states: Mixture | None,
+    states: Mixture,
     y: Ragged,
     progress: Callable[[int], None],
     keep: bool = True,
 ) -> tuple[NDArray, Any]:
-    """Each round's prediction and, if they are to be kept, the last states. None starts afresh."""
-    count, predictions = len(y.lengths), np.empty(len(y.values))
-    states = _repeat(blank(settings), count) if states is None else states
+    """Each round's prediction and, if they are to be kept, the last states."""
+    predictions, all_lengths = np.empty(len(y.values)), y.lengths
     after = jax.tree.map(lambda leaf: np.empty(leaf.shape, leaf.dtype), states) if keep else None
-    for which, real in _batches(y.lengths):
-        lengths = y.lengths[which[:real]]
-        batch = jax.tree.map(lambda leaf: leaf[which], states)  # noqa: B023
-        for first, stop, state, made in _run(settings, batch, y, which, 0):
+    for which, real in _batches(all_lengths):
+        state, lengths, first = take(states, which), all_lengths[which[:real]], 0
+        # A call stops where any series ends, so that its state can be taken. No round then needs
+        # a mask: a series that has ended just plays on through gaps.
+        for stop in np.union1d(lengths, np.arange(BLOCK, lengths[0], BLOCK)).tolist():
+            with _float64(settings) as mixer:
+                state, made = _play(mixer, state, y.block(which, first, BLOCK), stop - first)
             rounds = np.arange(first, stop)[:, None]
-            live = rounds < lengths[None, :]
-            places = y.starts[None, which[:real]] + rounds
-            predictions[places[live]] = made[:, :real][live]
+            live, places = rounds < lengths, rounds + y.starts[which[:real]]
+            predictions[places[live]] = np.asarray(made)[: stop - first, :real][live]
             if keep and len(ended := np.flatnonzero(lengths == stop)):
                 for whole, part in zip(*map(jax.tree.leaves, (after, state)), strict=True):
                     whole[which[ended]] = np.asarray(part)[ended]
             progress(int(live.sum()))
+            first = stop
     return predictions, after
-
-
-def replay(settings: Settings, y: Ragged, steps: int) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
-    """Plays afresh, forecasting before each round.
-
-    Yields:
-        Some series' numbers, their outcomes `(rounds, series)`, and the forecasts of `steps` steps.
-    """
-    rounds = int(y.lengths.max())
-    batches = list(_batches(y.lengths))
-    together = max(1, REPLAY_CELLS // (len(batches[0][0]) * max(rounds, steps) * steps))
-    for at in range(0, len(batches), together):
-        group = batches[at : at + together]
-        series = np.concatenate([which[:real] for which, real in group])
-        rounds, filled = int(y.lengths[series].max()), 0
-        forecasts = np.full((rounds, len(series), steps), np.nan)
-        for which, real in group:
-            fresh = _repeat(blank(settings), len(which))
-            for first, stop, _, made in _run(settings, fresh, y, which, _bucket(steps), False):
-                forecasts[first:stop, filled : filled + real] = made[:, :real, :steps]
-            filled += real
-        yield series, y.block(series, 0, rounds, np.nan), forecasts
 
 
 def forecast(settings: Settings, states: Mixture, steps: int) -> NDArray:
     """`(series, steps)`."""
-    with _float64(settings) as mixer:
-        return _map(lambda batch: _forecast(mixer, batch, _bucket(steps))[:, :steps], states)
+
+    def peek(batch: Mixture) -> NDArray:
+        return _forecasts(settings, batch, np.full((1, len(batch.t)), np.nan), steps)[0]
+
+    return _map(peek, states)
+
+
+def replay(settings: Settings, y: Ragged, steps: int) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
+    """Plays afresh, and forecasts before each round.
+
+    Yields:
+        A batch's series, their outcomes `(rounds, series)`, and the forecasts of `steps` steps.
+    """
+    lengths = y.lengths
+    for which, real in _batches(lengths):
+        outcomes = y.block(which, 0, lengths[which[0]])
+        forecasts = _forecasts(settings, repeat(blank(settings), len(which)), outcomes, steps)
+        yield which[:real], outcomes[:, :real], forecasts[:, :real]
 
 
 def weights(settings: Settings, states: Mixture) -> NDArray:
@@ -114,69 +121,58 @@ def _float64(settings: Settings) -> Iterator[Mixer]:
         yield Mixer(solve_bank(settings.caution), np.int64(settings.season_length))  # pyright: ignore
 
 
-def _repeat(state: Mixture, count: int) -> Mixture:
-    return jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), state)
-
-
-def _bucket(steps: int) -> int:
-    """The length that is compiled for."""
-    return max(8, 1 << (steps - 1).bit_length())
-
-
 def _batches(lengths: NDArray) -> Iterator[tuple[NDArray, int]]:
-    """The series in each batch, padded with its shortest, and how many there are without that."""
-    order = np.argsort(-lengths, kind="stable")
-    width = next((width for width in WIDTHS if width >= len(order)), WIDTHS[-1])
-    for at in range(0, len(order), width):
-        which = order[at : at + width]
-        yield np.pad(which, (0, width - len(which)), "edge"), len(which)
-
-
-def _run(
-    settings: Settings, state: Mixture, y: Ragged, which: NDArray, steps: int, pause: bool = True
-) -> Iterator[tuple[int, int, Mixture, NDArray]]:
-    """Plays a batch. Yields the range of rounds in each call, the state after it, and its output.
-
-    A series that has ended plays on through gaps. With `pause`, a call ends where any series does,
-    so that its state can be taken and no round needs a mask.
-    """
-    lengths, first = y.lengths[which], 0
-    ends = lengths if pause else lengths.max(keepdims=True)
-    for stop in np.union1d(ends, np.arange(BLOCK, lengths.max(), BLOCK)).tolist():
-        block = y.block(which, first, BLOCK, np.nan)
-        with _float64(settings) as mixer:
-            state, made = _play(mixer, state, block, stop - first, steps)
-        yield first, stop, state, np.asarray(made)[: stop - first]
-        first = stop
+    """The series in each batch, longest first and padded, and how many there are without that."""
+    order, at = np.argsort(-lengths, kind="stable"), 0
+    while at < len(order):
+        which = order[at : at + WIDTH]
+        work, needed = WIDTH * lengths[which[0]], lengths[which].sum()
+        if len(order) <= FEW or work > 2 * needed + ROUNDS_PER_COMPILE:
+            which = which[:1]
+            yield which, 1
+        else:
+            yield np.pad(which, (0, WIDTH - len(which)), "edge"), len(which)
+        at += len(which)
 
 
 def _map(function: Callable[..., Any], *trees: Any) -> Any:
-    """Applies a batched function to every series."""
-    count, parts = len(jax.tree.leaves(trees)[0]), []
-    for which, _ in _batches(np.zeros(count, int)):
-        parts.append(jax.device_get(function(*jax.tree.map(lambda leaf: leaf[which], trees))))  # noqa: B023
+    """Applies a function of batches to every series."""
+    count = len(jax.tree.leaves(trees)[0])
+    batches = _batches(np.zeros(count, int))
+    parts = [jax.device_get(function(*take(trees, which))) for which, _ in batches]
     return jax.tree.map(lambda *leaves: np.concatenate(leaves)[:count], *parts)
+
+
+def _forecasts(settings: Settings, state: Mixture, y: NDArray, steps: int) -> NDArray:
+    """The forecast before each round of `y`. Its first step is that round's own prediction.
+
+    Two programs are called in turn, since one loop over both would take seconds to compile.
+    """
+    padded, calls = max(16, 1 << (steps - 1).bit_length()), []
+    with _float64(settings) as mixer:
+        for outcome in y:
+            ahead = _forecast(mixer, state, padded)
+            state, made = _play(mixer, state, np.tile(outcome, (BLOCK, 1)), 1)
+            calls.append((made, ahead))
+    return np.array(
+        [np.c_[np.asarray(made)[0], np.asarray(ahead)[:, 1:steps]] for made, ahead in calls]
+    ).reshape(*y.shape, steps)
+
+
+@jax.jit(compiler_options=_LIGHTLY)
+def _play(mixer: Mixer, state: Mixture, y: Array, rounds: Array) -> tuple[Mixture, Array]:
+    """Plays the first `rounds` rows. That is not a shape, so this is a loop rather than a scan."""
+
+    def one_round(t: Array, carry: tuple[Mixture, Array]) -> tuple[Mixture, Array]:
+        state, predictions = jax.vmap(mixer.step)(carry[0], y[t])
+        return state, carry[1].at[t].set(predictions)
+
+    return lax.fori_loop(0, rounds, one_round, (state, jnp.zeros_like(y)))
 
 
 _start = jax.jit(Mixer.start, static_argnums=1, compiler_options=RUNS_ONCE)
 _weights = jax.jit(jax.vmap(Mixer.weights, (None, 0)), compiler_options=_LIGHTLY)
 _certificate = jax.jit(jax.vmap(Mixer.certificate, (None, 0, 0)), compiler_options=_LIGHTLY)
-_forecast_each = jax.vmap(Mixer.forecast, (None, 0, None))
-_forecast = jax.jit(_forecast_each, static_argnums=2, compiler_options=_LIGHTLY)
-
-
-@jax.jit(static_argnums=4, compiler_options=_LIGHTLY)
-def _play(
-    mixer: Mixer, state: Mixture, y: Array, rounds: Array, steps: int
-) -> tuple[Mixture, Array]:
-    """The first `rounds` rows of `y`. Each gives a forecast of `steps` steps, or at 0 a prediction.
-
-    The count is not a shape, so this is a loop rather than a scan.
-    """
-
-    def one_round(t: Array, carry: tuple[Mixture, Array]) -> tuple[Mixture, Array]:
-        state, made = carry
-        after, prediction = jax.vmap(Mixer.step, (None, 0, 0))(mixer, state, y[t])
-        return after, made.at[t].set(_forecast_each(mixer, state, steps) if steps else prediction)
-
-    return lax.fori_loop(0, rounds, one_round, (state, jnp.zeros(y.shape + (steps,) * (steps > 0))))
+_forecast = jax.jit(
+    jax.vmap(Mixer.forecast, (None, 0, None)), static_argnums=2, compiler_options=_LIGHTLY
+)

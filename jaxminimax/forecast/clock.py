@@ -116,7 +116,7 @@ class Clock(NamedTuple):
             weekend, day = np.zeros(len(now), bool), self.day.copy()
             weekend[coarse] = ~np.is_busday(days)
             weekend = (times.running_sum(weekend) > 0) | self.weekend[series]
-            np.minimum.at(day, series[coarse], _day_of_month(days))
+            np.minimum.at(day, series[coarse], _day_or_end(days))
             clock = clock._replace(weekend=weekend[lasts], day=day)
             working = (steps[coarse] == DAY) & _skips_weekends(rule, weekend[coarse])
             eves = _wall(before[coarse[working]], zone).astype("datetime64[D]")
@@ -199,8 +199,9 @@ def _nominal(before: NDArray, after: NDArray, zone: str | None) -> NDArray[np.fl
     days = np.rint(local / DAY)
     # An hour's slack lets through local midnights that were converted to UTC.
     spans = np.where((days > 0) & (np.abs(local - days * DAY) <= HOUR), days * DAY, spans)
-    dates = [time.astype("datetime64[D]") for time in (before, after)]
-    same_day = _day_of_month(dates[0]) == _day_of_month(dates[1])
+    one, other = (time.astype("datetime64[D]") for time in (before, after))
+    # A month's last day stands in for any later day that it lacks.
+    same_day = (_day(one) <= _day_or_end(other)) & (_day(other) <= _day_or_end(one))
     return np.where(same_day & (days >= 28), np.rint(local / MONTH) * MONTH, spans)
 
 
@@ -208,9 +209,13 @@ def _end(month: NDArray) -> NDArray:
     return month + np.timedelta64(1, "M") - np.timedelta64(1, "D")
 
 
-def _day_of_month(days: NDArray) -> NDArray[np.int64]:
-    month = days.astype("datetime64[M]")
-    return np.where(days == _end(month), 31, (days - month).astype(np.int64) + 1)
+def _day(days: NDArray) -> NDArray[np.int64]:
+    return (days - days.astype("datetime64[M]")).astype(np.int64) + 1
+
+
+def _day_or_end(days: NDArray) -> NDArray[np.int64]:
+    """The day of the month, or 31 for its last."""
+    return np.where(days == _end(days.astype("datetime64[M]")), 31, _day(days))
 
 
 def _wall(times: NDArray, zone: str | None) -> NDArray:

@@ -51,7 +51,7 @@ class Fitted(NamedTuple):
                 f"{len(ids):,} series are past the limit of {MAX_STATE_BYTES // size:,} for one "
                 "Forecaster with this season; fit them in several groups"
             )
-        states = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (len(ids), *leaf.shape)), one)
+        states = batches.repeat(one, len(ids))
         zeros = np.zeros(len(ids), np.int64)
         recent = Ragged.of(np.empty((0, 3)), zeros)
         return cls(layout, ids, Clock.blank(len(ids), times), states, recent, zeros)
@@ -61,7 +61,8 @@ def one_step(settings: Settings, rule: Rule, panel: Panel, progress: Progress) -
     """Each row's prediction from those before it in the panel."""
     blank = Clock.blank(len(panel.ids), panel.times.values.dtype)
     _, y, places = _rounds(panel, rule, blank, np.zeros(len(panel.ids), bool))
-    predictions, _ = batches.play(settings, None, y, _by_rows(progress, panel, y), keep=False)
+    states = batches.repeat(batches.blank(settings), len(panel.ids))
+    predictions, _ = batches.play(settings, states, y, _by_rows(progress, panel, y), keep=False)
     return np.append(predictions, np.nan)[places]
 
 
@@ -69,19 +70,19 @@ def advance(
     settings: Settings, rule: Rule, old: Fitted | None, panel: Panel, progress: Progress
 ) -> tuple[Fitted, NDArray]:
     """What is remembered after the panel's rows, and their predictions. `old` is left as it is."""
-    fresh, times = old is None, panel.times.values
+    times = panel.times.values
     if old is None:
         old = Fitted.blank(settings, panel.layout, times.dtype, panel.ids)
     else:
         old = _with_ids(settings, old, panel.ids)
     number = {name: i for i, name in enumerate(old.ids)}
     which = np.array([number[name] for name in panel.ids])
-    clock = _take(old.clock, which)
+    clock = batches.take(old.clock, which)
     late = panel.times.spread(clock.rows > 0) & (times <= panel.times.spread(clock.last))
     panel.refuse(late, "is not after the series' last row; update takes only new rows")
 
     clock, y, places = _rounds(panel, rule, clock, old.states.observations[which] > 0)
-    states = None if fresh else _take(old.states, which)
+    states = old.states if len(which) == len(old.ids) else batches.take(old.states, which)
     predictions, states = batches.play(settings, states, y, _by_rows(progress, panel, y))
 
     stamps = np.full(len(predictions) + 1, np.nan)
@@ -122,7 +123,7 @@ def intervals(settings: Settings, fitted: Fitted, steps: int, levels: list[float
 
 def take(fitted: Fitted, which: NDArray) -> Fitted:
     """Only the series numbered `which`."""
-    clock, states, waiting = _take((fitted.clock, fitted.states, fitted.waiting), which)
+    clock, states, waiting = batches.take((fitted.clock, fitted.states, fitted.waiting), which)
     ids = [fitted.ids[i] for i in which]
     return Fitted(fitted.layout, ids, clock, states, fitted.recent.select(which), waiting)
 
@@ -179,10 +180,6 @@ def _by_rows(progress: Progress, panel: Panel, y: Ragged) -> Progress:
         told = rows
 
     return report
-
-
-def _take(tree: Any, which: NDArray) -> Any:
-    return jax.tree.map(lambda leaf: leaf[which], tree)
 
 
 def _put(tree: Any, which: NDArray, parts: Any) -> Any:

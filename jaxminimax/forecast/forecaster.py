@@ -55,7 +55,7 @@ class Forecaster:
         season_length: int = 1,
         *,
         freq: str | float | None = None,
-        caution: float = 1.0,
+        caution: float = 3.0,
         id_col: str = "unique_id",
         time_col: str = "ds",
         target_col: str = "y",

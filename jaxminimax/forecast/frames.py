@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxminimax.extras import install_command
 from jaxminimax.forecast.ragged import Ragged
 
 try:
     import narwhals as nw
 except ModuleNotFoundError as error:
-    error.add_note('Forecasts need an extra. In a clone of jaxminimax: pip install ".[forecast]"')
+    error.add_note(f"Forecasts need an extra. Run: {install_command('forecast')}")
     raise
 
 MAX_VALUE = 1e100  # Sums of squares then stay finite.
@@ -107,19 +108,15 @@ def read(data: Any, names: Names) -> Panel:
 
 
 def continuing(panel: Panel, fitted: Layout, last: NDArray) -> Panel:
-    """Checks that new rows are like those fitted, whose `last` times are given, and times them so."""
+    """New rows, checked and timed like those fitted, whose `last` times are given."""
     new, times = panel.layout, panel.times.values
     if (new.kind == "array") != (fitted.kind == "array"):
         raise ValueError(f"give {'an array' if fitted.kind == 'array' else 'a frame'}, as to fit")
     if bool(new.id_type) != bool(fitted.id_type):
         raise ValueError("the new rows must have ids if the fitted ones had, and only then")
-    if (
-        _time_kind(times, new) != _time_kind(last, fitted)
-        and last.dtype.kind + times.dtype.kind != "fi"
-    ):
-        raise ValueError(
-            f"the new times are {_time_kind(times, new)}, but {_time_kind(last, fitted)} were fitted"
-        )
+    got, wanted = _time_kind(times, new), _time_kind(last, fitted)
+    if got != wanted and (got, wanted) != ("integers", "floats"):
+        raise ValueError(f"the new times are {got}, but {wanted} were fitted")
     times = times + last[0] + 1 if fitted.kind == "array" else times.astype(last.dtype)
     layout = new._replace(time_zone=fitted.time_zone)
     return panel._replace(layout=layout, times=panel.times._replace(values=times))

@@ -21,7 +21,7 @@ from jaxminimax.scans import dot
 # At 1 that would be the likelihood of Laplace errors of unknown size.
 SHARPNESS = 0.7
 MEMORY = 50  # In rounds, or a season if that is more.
-HEADROOM = 1.0  # How far a logged member may predict above the series' highest logarithm.
+HEADROOM = 1.0  # The most that a logged member predicts above the peak, and adds each step.
 
 _MEMBERS = (2, len(PROFILE_NAMES), len(MODEL_NAMES))
 MEMBER_NAMES = tuple(
@@ -96,12 +96,12 @@ class Mixer(NamedTuple):
         return jax.nn.softmax(jnp.where(excluded, -jnp.inf, merit), axis=None)
 
     def forecast(self, state: Mixture, steps: int) -> Float[Array, " steps"]:
-        """The next predictions, or NaN if there has been no value."""
+        """The weighted mean of the members' models run ahead; NaN before any value."""
         raw, logs = self._each(lambda strategy, own: strategy.forecast(own, steps), state)
         offsets = self._offsets(state, steps)[:, :, None, :]
         first = jnp.minimum(logs[..., :1], state.peak + HEADROOM - offsets[1, ..., :1])
         # A logged member's growth goes on in a straight line, since compounding would explode.
-        growth = logs - logs[..., :1]
+        growth = jnp.minimum(logs - logs[..., :1], HEADROOM * np.arange(steps)[None, None])
         factor = (1 + jnp.maximum(growth, 0)) / (1 - jnp.minimum(growth, 0))
         logged = state.origin * (jnp.exp(first) * jnp.exp(offsets[1]) * factor - 1)
         members = jnp.stack([raw + offsets[0], jnp.where(state.positive, logged, 0)])

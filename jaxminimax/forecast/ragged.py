@@ -51,10 +51,10 @@ class Ragged(NamedTuple):
         values = np.insert(self.values, more.spread(self.starts[which + 1]), more.values, axis=0)
         return Ragged.of(values, lengths)
 
-    def block(self, which: NDArray, first: int, rounds: int, fill: float) -> NDArray:
-        """Some rows of some series as `(rounds, series)`, with `fill` past each one's end."""
+    def block(self, which: NDArray, first: int, rounds: int) -> NDArray:
+        """Some rows of some series as `(rounds, series)`, with NaN past each one's end."""
         rows = self.starts[which][None, :] + np.arange(first, first + rounds)[:, None]
         inside = rows < self.starts[which + 1][None, :]
-        block = np.full(rows.shape, fill)
+        block = np.full(rows.shape, np.nan)
         block[inside] = self.values[rows[inside]]
         return block

@@ -57,20 +57,24 @@ def draw(
     for i, (axes, (own, naive, _)) in enumerate(zip(panels, _errors(fitted.states), strict=True)):
         recent = fitted.recent.series(i)
         y, predictions, stamps = recent[~np.isnan(recent[:, 2])].T
-        name = f"{fitted.ids[i]}"[:40] or names.target
-        errors = f": one-step error {own:.4g}, against {naive:.4g} for the last value"
         plot.forecast(
             y,
             results["prediction"][i],
             {f"{p}%": (results[f"lo-{p}"][i], results[f"hi-{p}"][i]) for p in levels},
             one_step=predictions,
             times=np.concatenate([stamps.astype(times.dtype), times[i]]),
-            title=name + errors * bool(np.isfinite(own)),
+            title=title(str(fitted.ids[i]) or names.target, own, naive),
             xlabel=names.time + " (UTC)" * bool(fitted.layout.time_zone),
             ylabel=names.target,
             axes=axes,
         )
     return panels[0].get_figure(root=True)  # pyright: ignore[reportReturnType]
+
+
+def title(name: str, error: float, naive_error: float) -> str:
+    """A panel's heading."""
+    errors = f": one-step error {error:.4g}, against {naive_error:.4g} for the last value"
+    return name[:40] + errors * bool(np.isfinite(error))
 
 
 def _errors(states: Mixture) -> NDArray:

@@ -53,4 +53,6 @@ def forecast(
         axes.fill_between(ahead, low, high, label=name, **shade)  # pyright: ignore
     blank = np.full(len(predictions), np.nan)
     past = (np.concatenate([np.asarray(part, float), blank]) for part in (y, one_step))
-    return tracking(*past, times=times, title=title, xlabel=xlabel, ylabel=ylabel, axes=axes)
+    figure = tracking(*past, times=times, title=title, xlabel=xlabel, ylabel=ylabel, axes=axes)
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=7, frameon=False, borderaxespad=0)
+    return figure
