@@ -27,7 +27,7 @@ def forecast(
     file: Annotated[Path, Argument(help="A CSV, TSV or Parquet file.")],
     *,
     horizon: Annotated[
-        int, Option(metavar="N", min=1, max=10_000, help="How many steps to forecast.")
+        int, Option(metavar="N", min=1, max=4_096, help="How many steps to forecast.")
     ] = 12,
     season: Annotated[
         int | None,

@@ -81,7 +81,8 @@ def forecast_table(table: Table, job: Job, progress: Callable[[int], None], draw
     time_name = table.time_name if timed and table.time_name else "row"
 
     values = np.stack([*table.values.values()])
-    forecasts, report, one_step = {}, {"season": seasons.repeat(width)}, np.empty_like(values)
+    forecasts, one_step = {}, np.empty_like(values)
+    report: dict[str, NDArray] = {"season": seasons.repeat(width)}
     names = [name[:2] for name in islice(table.series(), MAX_PANELS * draw)]
     figure, panels = _panels(len(names)) if draw else (None, [])
     for season, series in _groups(report["season"], rows.lengths.repeat(width)):

@@ -172,6 +172,16 @@ class Clock(NamedTuple):
         return steps
 
 
+def coded_jumps(times: Ragged, rule: Rule) -> NDArray[np.bool_]:
+    """Where integers such as 202012 and 202101 jump, if all are dates written as digits."""
+    now = times.values
+    if now.dtype.kind == "i" and math.isnan(rule.step) and not rule.by_row:
+        year = np.where(now < 10**6, now // 100, now // 10**4)
+        if np.all((year >= 1800) & (year <= 2200) & (now % 100 >= 1) & (now % 100 <= 53)):
+            return (now // 100 != np.roll(now, 1) // 100) & (times.places() > 0)
+    return np.zeros(len(now), bool)
+
+
 def usual_seasons(times: Ragged, freq: str | float | None) -> NDArray[np.int64]:
     """The season that goes with the step of each series' first rows, or 1 if none does."""
     if times.values.dtype.kind != "M":

@@ -9,14 +9,15 @@ from numpy.typing import NDArray
 
 from jaxminimax.forecast import batches
 from jaxminimax.forecast.batches import Settings
-from jaxminimax.forecast.clock import Clock, Rule
+from jaxminimax.forecast.clock import Clock, Rule, coded_jumps
 from jaxminimax.forecast.frames import Layout, Panel, in_order
 from jaxminimax.forecast.intervals import half_widths
 from jaxminimax.forecast.mixture import Mixture
 from jaxminimax.forecast.ragged import Ragged
 
 MAX_STATE_BYTES = 8 * 2**30
-MAX_GAP_ROUNDS = 100_000  # Empty rounds in one series, beyond ten for each row.
+# Rounds with no row, beyond ten for each row: in one series, and in all.
+MAX_GAP_ROUNDS, MAX_TOTAL_GAP_ROUNDS = 100_000, 10_000_000
 MAX_CALIBRATED_STEPS = 128
 
 Progress = Callable[[int], None]
@@ -81,7 +82,8 @@ def advance(
     late = panel.times.spread(clock.rows > 0) & (times <= panel.times.spread(clock.last))
     panel.refuse(late, "is not after the series' last row; update takes only new rows")
 
-    clock, y, places = _rounds(panel, rule, clock, old.states.observations[which] > 0)
+    begun = np.asarray(old.states.observations)[which] > 0
+    clock, y, places = _rounds(panel, rule, clock, begun)
     states = old.states if len(which) == len(old.ids) else batches.take(old.states, which)
     predictions, states = batches.play(settings, states, y, _by_rows(progress, panel, y))
 
@@ -133,10 +135,18 @@ def _rounds(
 ) -> tuple[Clock, Ragged, NDArray[np.int64]]:
     """The clock after the rows, each round's outcome, and each row's round (-1 for none)."""
     rows = panel.times
+    panel.refuse(
+        coded_jumps(rows, rule),
+        "has a time that looks like a date in digits; give it as a date, or set freq to the step "
+        "or to 'rows'",
+    )
     clock, elapsed = clock.advance(rows, rule, panel.layout.time_zone)
     number = rows.running_sum(elapsed)
+    sparse = number > rows.spread(11 * rows.lengths + MAX_GAP_ROUNDS)
+    if elapsed.sum() > 11 * len(elapsed) + MAX_TOTAL_GAP_ROUNDS:
+        sparse |= elapsed == elapsed.max()
     panel.refuse(
-        number > rows.spread(11 * rows.lengths + MAX_GAP_ROUNDS),
+        sparse,
         "comes after too many steps with no row; correct the time, or give the step as freq, or "
         "freq='rows' to take each row as one step",
     )

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_SEASON = 2_048
-MAX_STEPS = 10_000
+MAX_STEPS = 4_096
 MAX_FORECASTS = 50_000_000
 MAX_CAUTION = 1_000
 MAX_PANELS = 8
@@ -229,9 +229,9 @@ class Forecaster:
     def _forecast(self, state: Fitted, h: int, level: Any) -> dict[str, NDArray]:
         _check_count("h", h, min(MAX_STEPS, MAX_FORECASTS // len(state.ids)))
         levels = check_levels(level)
-        predictions = batches.forecast(self._settings, state.states, h)
+        predictions = batches.forecast(self._settings, state.states, int(h))
         results = {"prediction": predictions}
-        widths = fitted.intervals(self._settings, state, h, levels) if levels else ()
+        widths = fitted.intervals(self._settings, state, int(h), levels) if levels else ()
         for percent, width in zip(levels, widths, strict=True):
             results[f"lo-{percent:.10g}"] = predictions - width
             results[f"hi-{percent:.10g}"] = predictions + width

@@ -76,7 +76,7 @@ class Panel(NamedTuple):
     def refuse(self, bad: NDArray[np.bool_], complaint: str) -> None:
         """Raises for the input's first row that is `bad`, if there is one."""
         if len(found := np.flatnonzero(bad)):
-            at = found[np.argmin(self.rows[found])]
+            at = int(found[np.argmin(self.rows[found])])
             error = BadRow(f"{self.describe(at)} {complaint}")
             error.row, error.complaint = int(self.rows[at]), complaint
             raise error
@@ -183,7 +183,10 @@ def _columns(data: Any, names: Names) -> tuple[Layout, dict[str, NDArray]]:
         columns = {name: _array(frame[name]) for name in _present(frame.columns, names)}
         return _layout(frame, names), columns
     if np.ma.isMaskedArray(data):
-        data = np.where(np.ma.getmaskarray(data), None, data.data)
+        data = data.tolist()  # Gives None where it is masked.
+    index = nw.maybe_get_index(frame) if isinstance(frame, nw.Series) else None
+    if index is not None and index.dtype.kind == "M" and not (index[1:] > index[:-1]).all():
+        raise ValueError("the Series' times are unsorted or repeated; sort it, or give a frame")
     y = _array(frame) if isinstance(frame, nw.Series) else np.asarray(data)
     if y.ndim != 1:
         got = f"shape {y.shape}" if y.ndim else type(data).__name__

@@ -14,7 +14,7 @@ MEMORY = 50.0  # Rounds over which errors fade.
 RATE = 0.15
 DOUBT = 0.5  # A horizon starts with this many imagined errors for each step past the first.
 GROWTH = 0.65  # They grow as this power of the steps: between a random walk and a wrong slope.
-SPARSITY = 1.0  # How much wider an interval is for resting on few errors.
+SPARSITY = 2.0  # How much wider an interval is for resting on few errors.
 
 
 def half_widths(y: NDArray, forecasts: NDArray, levels: list[float], guess: NDArray) -> NDArray:
@@ -31,7 +31,8 @@ def half_widths(y: NDArray, forecasts: NDArray, levels: list[float], guess: NDAr
     shares = np.array(levels)[:, None, None] / 100
     normal = np.vectorize(NormalDist().inv_cdf)((1 + shares) / 2)
     ahead = np.arange(1.0, steps + 1)
-    total, weight, count = np.zeros((3, *forecasts.shape[1:]))
+    total: NDArray = np.zeros(forecasts.shape[1:])
+    weight, count = np.zeros_like(total), np.zeros_like(total)
     log_factor = np.zeros((len(levels), *total.shape))
 
     def widths() -> NDArray:

@@ -45,7 +45,7 @@ class Mixture(NamedTuple):
         seasons: The raw and the logged profiles.
         members: The members' states.
         errors: Their fading sums of absolute errors, in the series' units.
-        count: The fading count of the terms in those sums.
+        terms: The fading count of the terms in those sums.
         scores: Total squared errors: the mixture's, the last value's and last season's.
     """
 
@@ -58,7 +58,7 @@ class Mixture(NamedTuple):
     seasons: Seasons
     members: jm.State
     errors: Float[Array, "2 profiles models"]
-    count: Float[Array, ""]
+    terms: Float[Array, ""]
     scores: Float[Array, " 3"]
 
 
@@ -82,7 +82,7 @@ class Mixer(NamedTuple):
             seasons=jax.vmap(lambda: Seasons.blank(room), axis_size=2)(),
             members=_share(init(self.bank, errors[..., 0])),
             errors=errors,
-            count=zero,
+            terms=zero,
             scores=jnp.zeros(3),
         )
 
@@ -90,7 +90,7 @@ class Mixer(NamedTuple):
         """Each member's share of the next prediction."""
         # Errors that are within rounding of each other, such as a constant series', tie.
         floor = 1e-15 * jnp.abs(state.origin) + 1e-300
-        merit = -SHARPNESS * state.count * jnp.log(state.errors + floor)
+        merit = -SHARPNESS * state.terms * jnp.log(state.errors + floor)
         logged, seasonal = (index > 0 for index in np.indices(_MEMBERS)[:2])
         excluded = (logged & ~state.positive) | (seasonal & (self.season_length == 1))
         return jax.nn.softmax(jnp.where(excluded, -jnp.inf, merit), axis=None)
@@ -141,7 +141,7 @@ class Mixer(NamedTuple):
             seasons=learn(state.seasons, self.season_length, both, seen, state.t),
             members=_share(play(self.bank, state.members, views)),
             errors=jnp.where(scored, kept * state.errors + jnp.abs(members - value), state.errors),
-            count=jnp.where(scored, kept * state.count + 1, state.count),
+            terms=jnp.where(scored, kept * state.terms + 1, state.terms),
             scores=state.scores + jnp.where(scored, squares, 0),
         )
         return after, jnp.where(begun, origin + mean, jnp.nan)

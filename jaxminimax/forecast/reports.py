@@ -28,7 +28,7 @@ def summary(settings: Settings, states: Mixture) -> dict[str, NDArray]:
     names = np.array(MEMBER_NAMES, object)
     leader = names[best], weights.max(axis=1), *batches.certificates(settings, states, best)
     return {
-        "observations": states.observations.copy(),
+        "observations": np.array(states.observations),
         **dict(zip(ERRORS, _errors(states).T, strict=True)),
         **dict(zip(LEADER, leader, strict=True)),
     }

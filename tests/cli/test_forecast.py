@@ -82,7 +82,7 @@ def test_file_order_counts_rows():
         (["--caution", "0"], "caution must be"),
         (["--freq", "often"], "freq must be"),
         (["--freq", "s"], "'y' at when 2020-02-01 comes after too many steps"),
-        (["--horizon", "9999"], "past the limit"),
+        (["--horizon", "999"], "past the limit"),
     ],
 )
 def test_a_refusal_names_the_cause_and_writes_nothing(

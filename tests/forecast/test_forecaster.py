@@ -145,7 +145,7 @@ def test_other_files_are_refused(tmp_path):
 
 @pytest.mark.parametrize("walk", [False, True])
 def test_intervals_cover_their_level(walk):
-    y = np.random.default_rng(3).standard_t(4, size=(192, 66))
+    y = np.random.default_rng(3).standard_t(4, size=(384, 66))
     y = y.cumsum(axis=1) if walk else y
     found = Forecaster().fit(long(list(y[:, :-6]))).predict(6, level=[95, 80])
     assert list(found)[2:] == ["prediction", "lo-80", "hi-80", "lo-95", "hi-95"]
@@ -194,7 +194,7 @@ def test_the_plot_shows_the_series_and_its_forecast(series):
         (lambda: Forecaster(time_col="y"), "must differ"),
         (lambda: Forecaster().predict(1), "call fit first"),
         (lambda: Forecaster().fit([1.0]).predict(0), "h must be"),
-        (lambda: Forecaster().fit([1.0]).predict(10**9), "from 1 to 10,000"),
+        (lambda: Forecaster().fit([1.0]).predict(10**9), "from 1 to 4,096"),
         (lambda: Forecaster().fit([1.0]).predict(1, level=0.95), "a level is a percentage"),
         (lambda: Forecaster().fit([1.0]).predict(1, level=[100]), "a level is a percentage"),
     ],

@@ -114,6 +114,7 @@ def test_utc_offsets_keep_their_instants(form):
         ({"ds": ["2020-01-01", "01/02/2020", "", ""]}, "row 1 of 'ds' is not a datetime"),
         ({"ds": ["2020-01-01T00Z", "2020-01-02", "", ""]}, "row 1 of 'ds' mixes times"),
         ({"unique_id": ["a", "a", None, "a"]}, "row 2 of 'unique_id'"),
+        ({"ds": [202011, 202012, 202101, 202102]}, "row 2 .* looks like a date"),
         ({"ds": [1, 2, 3, 10**9]}, "row 3 .* too many steps"),
     ],
 )
@@ -130,6 +131,11 @@ def test_bad_cells_name_the_first_row(library, change, message):
         (pl.DataFrame(COLUMNS).clear(), "no rows"),
         (Y, r"1-D array.*\(2, 14\)"),
         ("sales.csv", "got str"),
+        (pd.Series([1, 2], pd.to_datetime(MONTHS[1::-1])), "unsorted or repeated"),
+        (
+            {"unique_id": np.arange(900) // 3, "ds": [0, 1, 90_000] * 300, "y": [1] * 900},
+            "too many",
+        ),
         ([1j], "real numbers"),
         (pd.DataFrame({"date": [1], "y": [1]}), "no column 'ds'; set time_col"),
         ({"ds": [1, 2], "y": [1]}, "one length"),

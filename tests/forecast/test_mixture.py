@@ -96,7 +96,7 @@ def test_the_first_step_of_a_forecast_is_the_one_step_prediction():
     y = seasonal(40, 12)
     model = Forecaster(12, caution=30).fit(y[:-1])
     assert model.predict(5)[0] == model.one_step(y)[-1]
-    np.testing.assert_allclose(model.predict(5), model.predict(20)[:5], rtol=1e-12)
+    np.testing.assert_allclose(model.predict(5), model.predict(np.int32(20))[:5], rtol=1e-12)
 
 
 def test_the_report_gives_the_errors_and_the_leaders_own_certificate():
