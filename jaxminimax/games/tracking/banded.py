@@ -27,7 +27,7 @@ from jaxminimax.games.tracking.matrices import (
     settled_product,
 )
 from jaxminimax.games.tracking.rounds import Signals, eliminate
-from jaxminimax.scans import along, dot, linear_scan, outer, scan, sweep
+from jaxminimax.scans import along, dot, linear_scan, outer, sweep
 
 if TYPE_CHECKING:
     from jaxminimax.games.tracking.game import Tracking
@@ -119,6 +119,16 @@ def _past_basis(p: int, dtype: np.dtype) -> Any:
     return basis[::-1]
 
 
+def _window_outcomes(domain: Bands) -> Float[Array, "2*k+1 window"]:
+    """The outcomes inside the window, as weights on it, given those rounds' rows of V."""
+    p = domain.shape[1] - 1
+    units: Any = np.eye(p + len(domain), dtype=domain.dtype)
+    outcomes = list(_past_basis(p, domain.dtype) @ units[:p])
+    for row, z in zip(domain, units[p:], strict=True):
+        outcomes.append(z - dot(row[:-1], jnp.stack(outcomes[-p:])))
+    return jnp.stack(outcomes[p:])
+
+
 def _advance(weights: Weights, memory: tuple[Array, ...], z: Array) -> tuple[tuple, Array]:
     """The next state, and w in the window's middle round."""
     past, inside, pending = memory
@@ -138,15 +148,14 @@ class BandedStrategy(FixedStrategy):
         horizon, lam, last = len(penalty), game.lam, domain[:, -1]
         k, p = penalty.shape[1] - 1, domain.shape[1] - 1
         domain /= last[:, None]
-        units = jnp.eye(p + 3 * k + 1, dtype=lam.dtype)
-        unit_memory = tuple(jnp.split(units[:-1], [p, p + 2 * k]))
-        unit_window = jnp.vstack([*unit_memory[:2], units[-1]])
+        units: Any = np.eye(p + 3 * k + 1, dtype=lam.dtype)
+        unit_memory = tuple(np.split(units[:-1], [p, p + 2 * k]))
+        unit_window: Any = np.vstack([*unit_memory[:2], units[-1]])
 
         def backwards(carry: tuple, row: tuple) -> tuple[tuple, tuple[Array, Weights]]:
             (future, recent, ignored, size), (entering, middle, pivot, column, played) = carry, row
             recent = jnp.vstack([entering, recent[:-1]])
-            outcomes = responses(lower_triangle(_shifted(recent, p, 0)))[p:]
-            outcomes = outcomes.at[:, :p].set(dot(outcomes[:, :p], _past_basis(p, lam.dtype)))
+            outcomes = _window_outcomes(recent)
             strain = lam * settled_product(middle, outcomes)
             weights = Weights(outcomes[-1, :-1], outcomes[0, : p + 1], strain, column)
             memory, w = _advance(weights, unit_memory, units[-1])
@@ -173,7 +182,7 @@ class BandedStrategy(FixedStrategy):
             _shifted(jnp.ones_like(pivots), 0, k),
         )
         start = 0 * units[:-1, :-1], padded[horizon + k :], jnp.ones(p, bool), 0 * lam
-        (*_, size), (c, weights) = scan(backwards, start, rows, reverse=True)
+        (*_, size), (c, weights) = sweep(backwards, start, rows, reverse=True)
         weights = Weights(*(column[:horizon] for column in weights))
 
         head = min(horizon, 4 * (k + p))

@@ -128,6 +128,8 @@ class StreamStrategy(Strategy):
 
         def one_game(memory: Memory, y: Array) -> _Round:
             lesson = learn(model, memory.knowledge, dynamics)
+            if not self.game.gaps:  # Keeps XLA from working out shared gains for each series.
+                lesson = lesson._replace(gains=jax.lax.optimization_barrier(lesson.gains))
             # The prediction comes first, so it is made as if the outcome will be observed.
             _, c, lean = look_back(self.steady.Q, dynamics, lesson.gains)
             observed = ~jnp.isnan(y) if self.game.gaps else None
