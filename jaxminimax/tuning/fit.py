@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 from jaxtyping import ArrayLike
 
 from jaxminimax.games.arrays import as_array, as_float, check_count
@@ -89,15 +90,16 @@ def _pose(game: Game, y: Any, x: Any, objective: Any, batched: bool) -> Problem:
         raise ValueError(f"y must have shape {wanted} and not be empty, got {y.shape}")
     if x is not None and x.shape[:axes] != y.shape[:axes]:
         raise ValueError(f"x's shape must begin with {y.shape[:axes]}, as y's does; got {x.shape}")
-    problem = Problem(game, y, x, objective, bool(batched))
-    if game.horizon not in (None, problem.rounds):
+    if batched:
+        y, x = jax.tree.map(lambda rows: rows.swapaxes(0, 1), (y, x))
+    if game.horizon not in (None, len(y)):
         raise ValueError(
-            f"y has {problem.rounds} rounds but the game's horizon is {game.horizon}. For a batch "
+            f"y has {len(y)} rounds but the game's horizon is {game.horizon}. For a batch "
             "with one row for each series, pass batched=True or use jax.vmap"
         )
     if isinstance(game, Regression) and game.design is None and x is None:
         raise ValueError("a regression with no horizon needs its features as x")
-    return problem
+    return Problem(game, y, x, objective, bool(batched))
 
 
 def _usual(game: Game) -> str:

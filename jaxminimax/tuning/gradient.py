@@ -66,7 +66,7 @@ def _with_fixed_warmup(game: Game, names: tuple[str, ...]) -> Game:
         return game
     if not is_concrete(game):
         raise ValueError("to tune a traced game's matrix, give the game a warmup, such as 1")
-    with jax.ensure_compile_time_eval():
+    with jax.core.eval_context():
         warmup = int(jnp.sum(solve(game).rounds.scored == 0))  # pyright: ignore
     return Tracking(game.horizon, game.lam, game.penalty, game.domain, game.bound, warmup=warmup)
 
@@ -79,7 +79,7 @@ def _begin(
     origin, probes = charts.origin(problem.game, names), []
     for name in set(names) & set(SEARCHABLE):
         # A descent moves it by factors, so it could never leave zero.
-        span = range_of(problem.game, problem.rounds, problem.x)
+        span = range_of(problem.game, len(problem.y), problem.x)
         start = named_arrays(problem.game)[name]
         start = jnp.where(start == 0, span.at(span.points[1]), start)
         problem = problem.starting_from(with_leaves(problem.game, {name: start}))

@@ -14,6 +14,7 @@ from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.records import Result
 from jaxminimax.games.tracking import Tracking
 from jaxminimax.games.verbs import play, solve
+from jaxminimax.tuning.memory_order import time_first
 
 Objective = Literal["loss", "bound", "regret"] | Callable[[Strategy, Result, Array], Array]
 
@@ -29,7 +30,7 @@ class Problem(eqx.Module):
 
     Attributes:
         game: Where tuning starts.
-        y: The outcomes, with a leading axis of series if `batched`.
+        y: The outcomes, time first, with the series on the second axis if `batched`.
         x: What is revealed before each round, likewise.
         objective: A key of `OBJECTIVES`, or the user's function.
         batched: Whether several series share the game.
@@ -40,10 +41,6 @@ class Problem(eqx.Module):
     x: Array | None
     objective: Any = eqx.field(static=True)
     batched: bool = eqx.field(static=True)
-
-    @property
-    def rounds(self) -> int:
-        return self.y.shape[self.batched]
 
     def starting_from(self, game: Game) -> "Problem":
         return Problem(game, self.y, self.x, self.objective, self.batched)
@@ -62,7 +59,7 @@ class Problem(eqx.Module):
             largest = jnp.max(jnp.where(jnp.isfinite(y), jnp.abs(y), 0))
             unit = jnp.ldexp(unit, jnp.clip(jnp.frexp(largest)[1], -120, 120))
             y = y / unit
-        return Problem(game, y, x, self.objective, self.batched), unit
+        return Problem(game, time_first(y), x, self.objective, self.batched), unit
 
     def score(self, game: Game) -> tuple[Float[Array, ""], Int[Array, ""]]:
         """The objective with `game` in the start's place, and the `Status` of playing it."""
@@ -77,5 +74,5 @@ class Problem(eqx.Module):
 
         if not self.batched:
             return one_series(self.y, self.x)
-        values, statuses = jax.vmap(one_series)(self.y, self.x)
+        values, statuses = jax.vmap(one_series, 1)(self.y, self.x)
         return jnp.sum(values), jnp.max(statuses)

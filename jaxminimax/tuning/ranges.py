@@ -14,9 +14,9 @@ from jaxminimax.games.tracking import Banded, Bounded, Smooth, StateSpace, Track
 SEARCHABLE = ("lam", "ridge")
 
 # The smoother depends on λ through terms λ s / (1 + λ s), each of which takes about 4 units of
-# log λ to turn from 0 to 1. So a dip is several steps of 1 wide. Where c_t can change its sign,
+# log λ to turn from 0 to 1. So a dip is several grid steps wide. Where c_t can change its sign,
 # the loss has kinks, and dips may be narrower.
-_SPACING, _SPACING_WITH_KINKS = 1.0, 0.35
+_SPACING, _SPACING_WITH_KINKS = 0.75, 0.35
 _USUAL_POINTS, _MOST_POINTS = 64, 128
 _LARGEST = 1e24
 

@@ -13,23 +13,18 @@ from jaxminimax.tuning.ranges import range_of
 from jaxminimax.tuning.record import Fit
 from jaxminimax.tuning.search import refine
 
-# Grid points are tried together while their plans hold fewer rounds than this in all.
-_ROUNDS_AT_ONCE = 2**18
-
 
 @jax.jit(static_argnames="name")
 def search(problem: Problem, name: str) -> Fit:
     """The fit with the best value of the leaf `name`."""
     problem, unit = problem.prepared()
-    span = range_of(problem.game, problem.rounds, problem.x)
+    span = range_of(problem.game, len(problem.y), problem.x)
 
     def score(u: Array) -> tuple[Array, Array]:
         return problem.score(with_leaves(problem.game, {name: span.at(u)}))
 
     # Under vmap the grid is the same for every series, so each of its plans is solved only once.
-    size = max(problem.y.size, *(leaf.size for leaf in jax.tree.leaves(problem.game)))
-    together = len(span.points) * size <= _ROUNDS_AT_ONCE
-    losses, statuses = jax.vmap(score)(span.points) if together else lax.map(score, span.points)
+    losses, statuses = lax.map(score, span.points)
     found = refine(lambda u: score(u)[0], span.points, losses)
 
     # A fault of the data shows at every value. One at some values only rules those out.

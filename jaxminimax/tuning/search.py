@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 # The search ends when no interval promises to gain this fraction of the objective.
-TOLERANCE = 1e-3
+TOLERANCE = 2e-3
 _MOST_REFINEMENTS = 24
 
 
