@@ -18,15 +18,18 @@ from jaxminimax.scans.chunks import can_chunk, chunked
 from jaxminimax.scans.kernel import MOST_ENTRIES, NotSelfContained
 from jaxminimax.scans.primitive import loop_p
 from jaxminimax.scans.program import Loop, equations
+from jaxminimax.scans.scalars import SMALL, worth_splitting
 from jaxminimax.scans.serial import serial
 from jaxminimax.scans.settling import can_settle, settled
+from jaxminimax.scans.tiles import tiled
 
 Engine = Callable[..., list[Array]]
 
 # How many series go down the time axis together on a CPU. With time last each series is a stream
-# of its own through the cache, and only a few streams fit.
-_STRIDED_BLOCK = 8
-_CONTIGUOUS_BLOCK = 256
+# of its own through the cache, so few fit, but LLVM vectorises no fewer than 32.
+_STRIDED_BLOCK = 40
+_CONTIGUOUS_BLOCK = 1024
+_TILE = 10240  # Series times rounds.
 
 # An accelerator pays for each iteration, whatever it does. Unrolling slows a CPU down.
 _UNROLL = 8
@@ -39,15 +42,12 @@ def on_one_cpu(loop: Loop, *operands: Array) -> list[Array]:
     """The engine for a CPU that holds all the data."""
     if can_settle(loop) and loop.length >= 64 * _CPU_SPAN:
         return _time_first(functools.partial(settled, _tight, _CPU_SPAN), loop, *operands)
-    if loop.kind == "linear":
-        return _tight(loop, *operands)
-    # With time first the compiled step does not depend on the length, and so neither do its bits.
-    return _time_first(_tight, loop, *operands)
+    return _tight(loop, *operands)
 
 
 def on_several_cpus(loop: Loop, *operands: Array) -> list[Array]:
     """The engine for a batch that may be sharded, and so must not be cut into blocks."""
-    return _time_first(lambda loop, *xs: serial(loop, xs, loop.batch), loop, *operands)
+    return _time_first(functools.partial(serial, unroll=1), loop, *operands)
 
 
 def on_accelerator(loop: Loop, *operands: Array) -> list[Array]:
@@ -62,16 +62,23 @@ def on_accelerator(loop: Loop, *operands: Array) -> list[Array]:
 
 def _tight(loop: Loop, *operands: Array) -> list[Array]:
     """The whole loop as one CPU kernel, if its step allows that."""
-    room = MOST_ENTRIES // max([1, *map(_entries, equations(loop.step.jaxpr))])
-    if room == 0:
+    entries = max([1, *map(_entries, equations(loop.step.jaxpr))])
+    if entries > MOST_ENTRIES:
         return on_several_cpus(loop, *operands)
-    room = min(room, _CONTIGUOUS_BLOCK if loop.time_first else _STRIDED_BLOCK)
+    room = _CONTIGUOUS_BLOCK if loop.time_first else _STRIDED_BLOCK
+    if entries > SMALL or not worth_splitting(loop.step):
+        room = min(room, MOST_ENTRIES // entries)
     block = []
     for size in reversed(loop.batch):
-        block.insert(0, min(size, room))
+        # Equal blocks, so that the last repeats few series, but in whole vectors of 8.
+        width = 8 * math.ceil(size / math.ceil(size / room) / 8)
+        block.insert(0, min(width, room, size))
         room //= block[0]
+    span = max(_TILE // math.prod(block), 32)
     try:
-        return serial(loop, operands, block, one_kernel=True)
+        if tuple(block) == loop.batch and (loop.time_first or loop.length <= 4 * span):
+            return _time_first(functools.partial(serial, unroll=None), loop, *operands)
+        return tiled(loop, *operands, block=block, span=span)
     except NotSelfContained:
         return on_several_cpus(loop, *operands)
 
@@ -86,7 +93,7 @@ def _entries(equation: Any) -> int:
 
 
 def _unrolled(loop: Loop, *operands: Array) -> list[Array]:
-    return serial(loop, operands, loop.batch, unroll=_UNROLL)
+    return serial(loop, *operands, unroll=_UNROLL)
 
 
 def _time_first(engine: Engine, loop: Loop, *operands: Array) -> list[Array]:

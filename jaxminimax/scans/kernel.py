@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core
@@ -40,10 +41,10 @@ class NotSelfContained(Exception):
     """The loop holds an operation that cannot be part of a single kernel."""
 
 
-def repeat(count: int, body: Callable[[Array, Any], Any], state: Any) -> Any:
+def repeat(count: int | Array, body: Callable[[Array, Any], Any], state: Any) -> Any:
     """`lax.fori_loop(0, count, body, state)` as one kernel. For use in lowering rules only."""
     # XLA would unroll a short loop and fuse it differently, which changes the last bits.
-    limit = lax.optimization_barrier(np.int32(count))
+    limit = lax.optimization_barrier(jnp.asarray(count, np.int32))
 
     def iterate(pair: tuple[Array, Any]) -> tuple[Array, Any]:
         # Newer releases split a kernel up again if its loop's body is more than one task.
@@ -69,17 +70,19 @@ def _is_self_contained(equation: core.JaxprEqn) -> bool:
 
 
 def _lower(context: Any, *operands: Any, jaxpr: Any) -> Any:
-    # The operands go in one tuple, since XLA aborts if a kernel has a parameter that it never reads.
-    module, packed = context.module_context, stablehlo.tuple(operands)
+    # The operands go in one tuple, since XLA aborts if a kernel has a parameter that it never
+    # reads. Under jax.export the platform's index and any symbolic sizes go in with them.
+    hidden = len(context.dim_var_values)
+    module, packed = context.module_context, stablehlo.tuple([*context.dim_var_values, *operands])
     callee = func.FuncOp("kernel", ([packed.type], []), visibility="private", ip=module.ip)
     module.symbol_table.insert(callee)
     count = len(jaxpr.constvars)
     body = mlir.lower_fun(lambda *xs: jax.core.eval_jaxpr(jaxpr, xs[:count], *xs[count:]), True)
-    with ir.InsertionPoint(callee.add_entry_block()):
-        unpacked = [
-            stablehlo.get_tuple_element(callee.arguments[0], i) for i in range(len(operands))
-        ]
-        results = list(body(context, *unpacked))
+    with ir.InsertionPoint(callee.add_entry_block()) as entry:
+        (parameter,) = entry.block.arguments
+        parts = [stablehlo.get_tuple_element(parameter, i) for i in range(hidden + len(operands))]
+        inside = context.replace(dim_var_values=parts[:hidden], const_lowering={})
+        results = list(body(inside, *parts[hidden:]))
         func.return_(results)
     types = [result.type for result in results]
     callee.function_type = ir.TypeAttr.get(ir.FunctionType.get([packed.type], types))

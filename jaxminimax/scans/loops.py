@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxminimax.scans.primitive import bind_loop, fill, is_placed
-from jaxminimax.scans.program import Kind, Merge, equations, merge_rounds
+from jaxminimax.scans.primitive import bind_loop, is_placed
+from jaxminimax.scans.program import Kind, Merge, equations, fill, merge_rounds
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 

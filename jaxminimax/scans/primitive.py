@@ -16,7 +16,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, partial_eval
 from jaxtyping import Array
 
-from jaxminimax.scans.program import Kind, Loop, Merge, Port, blank, merge_rounds
+from jaxminimax.scans.program import Kind, Loop, Merge, Port, blank, fill, merge_rounds
 
 loop_p = core.Primitive("loop")
 loop_p.multiple_results = True
@@ -46,12 +46,6 @@ def is_placed(array: Any) -> bool:
     """Whether the array's type says how it is sharded, as under `shard_map` or explicit axes."""
     mesh = jax.typeof(array).sharding.mesh
     return bool(mesh.manual_axes or mesh.explicit_axes)
-
-
-def fill(mask: Sequence[bool], chosen: Sequence[Any], others: Sequence[Any]) -> list[Any]:
-    """`others`, with the items that the mask marks replaced by `chosen`, in order."""
-    items = iter(chosen)
-    return [next(items) if marked else other for marked, other in zip(mask, others, strict=True)]
 
 
 def _batch(

@@ -179,6 +179,12 @@ def merge_rounds(merge: Merge | None, stacked: Array) -> Array:
     return reduce(stacked, axis=0).astype(stacked.dtype)
 
 
+def fill(mask: Sequence[bool], chosen: Sequence[Any], others: Sequence[Any]) -> list[Any]:
+    """`others`, with the items that the mask marks replaced by `chosen`, in order."""
+    items = iter(chosen)
+    return [next(items) if marked else other for marked, other in zip(mask, others, strict=True)]
+
+
 def blank(like: Any, shape: Sequence[int] | None = None) -> jax.ShapeDtypeStruct:
     """The shape and dtype to trace with."""
     return jax.ShapeDtypeStruct(like.shape if shape is None else shape, like.dtype)

@@ -9,7 +9,6 @@ the reshaping. A primitive with no rule here gets whole arrays again, and is bou
 """
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,7 +21,8 @@ from jax.extend.core import primitives
 
 from jaxminimax.scans.program import equations
 
-_SMALL = 16  # The most entries in an array that is split.
+SMALL = 16  # The most entries in an array that is split.
+_LONGEST_AXIS = 4  # A longer vector is as fast whole, and compiles sooner.
 _MOST_SCALARS = 2500  # Past this many operations, compiling takes longer than splitting saves.
 
 CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr"}
@@ -96,21 +96,20 @@ REARRANGEMENTS: dict[str, Callable[..., Any]] = {
 
 
 def is_small(aval: Any) -> bool:
-    return 0 < math.prod(aval.shape) <= _SMALL and not jnp.issubdtype(
-        aval.dtype, jax.dtypes.extended
-    )
+    fits = 0 < aval.size <= SMALL and max(aval.shape, default=0) <= _LONGEST_AXIS
+    return fits and not jnp.issubdtype(aval.dtype, jax.dtypes.extended)
 
 
 def worth_splitting(step: core.ClosedJaxpr) -> bool:
     """Whether the step's results are small, and its scalars few enough to compile quickly."""
     count = sum(
-        max(math.prod(v.aval.shape) for v in (*e.invars, *e.outvars) if is_small(v.aval))
+        max(v.aval.size for v in (*e.invars, *e.outvars) if is_small(v.aval))
         for e in equations(step.jaxpr)
         if e.primitive.name not in REARRANGEMENTS
         and e.primitive.name not in CALLS
         and any(is_small(v.aval) for v in e.outvars)
     )
-    return count <= _MOST_SCALARS and all(math.prod(a.shape) <= _SMALL for a in step.out_avals)
+    return count <= _MOST_SCALARS and all(a.size <= 1 or is_small(a) for a in step.out_avals)
 
 
 def is_split(value: Any) -> bool:

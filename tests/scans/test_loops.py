@@ -84,14 +84,14 @@ def test_one_series(rounds, reverse):
 @pytest.mark.parametrize(
     ("axes", "size"),
     [
-        ((None, None, None, 0), 19),
-        ((None, None, None, 1), 300),
+        ((None, None, None, 0), 91),
+        ((None, None, None, 1), 1100),
         ((0, None, None, None), 3),
         ((None, 1, 2, 0), 3),
     ],
 )
 def test_batches_and_their_gradients(axes, size):
-    args = batch(arguments(), axes, size)
+    args = batch(arguments(300 if size == 91 else 37), axes, size)
     check(lambda f: lambda *a: (jax.vmap(f, axes)(*a), gradient(jax.vmap(f, axes))(*a)), *args)
 
 
@@ -229,7 +229,7 @@ def test_export(shape):
 
 
 def test_unused_outputs_are_never_written():
-    args = batch(arguments(1000), (None, None, None, 0), 64)
+    args = batch(arguments(10_000), (None, None, None, 0), 64)
     losses = jax.jit(jax.vmap(lambda *a: nonlinear(scan, *a)[1][3], (None, None, None, 0)))
     compiled = losses.lower(*args).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < args[3].nbytes / 10
@@ -253,7 +253,7 @@ def test_cutting_a_loop_in_time_changes_no_bit(axis):
 
             return scan(step, carry, y)
 
-        y = jnp.asarray(RNG.normal(size=(9, 40)))[0 if axis is None else ...]
+        y = jnp.asarray(RNG.normal(size=(49, 40)))[0 if axis is None else ...]
         run = jax.jit(
             run if axis is None else jax.vmap(run),
             compiler_options={"xla_backend_optimization_level": 3},
