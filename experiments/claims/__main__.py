@@ -1,4 +1,4 @@
-"""Checks the claims and draws their figures: `python -m experiments.claims [--small] [NAME ...]`."""
+"""Checks the claims of the papers, and draws their figures."""
 
 import argparse
 import importlib

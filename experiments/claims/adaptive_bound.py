@@ -1,4 +1,4 @@
-"""On any data, regret is at most the sum of max(c_t, 0) z_t^2, where z_t is what the domain bounds."""
+"""On any data, regret is at most the sum of max(c_t, 0) z_t^2, with z_t = Y_t v_t."""
 
 import numpy as np
 
@@ -38,7 +38,12 @@ def run(report: Report) -> None:
             f"the guarantee at the largest z is a median {np.median(guarantee / bound):.0f} "
             "times the bound",
         )
-        panel.loglog(bound, guarantee, ".", color=ORANGE, label="guarantee at the largest z")
-        panel.plot(bound[regret > 0], regret[regret > 0], ".", color=BLUE, label="regret")
-        panel.axline((1, 1), (10, 10), **THEORY, label="the adaptive bound")
-        label(panel, name, "sum of max(c, 0) z², where z are the differences", "regret")
+        panel.semilogx(
+            bound, guarantee / bound, ".", color=ORANGE, label="guarantee at the largest z"
+        )
+        panel.plot(bound, ratio, ".", color=BLUE, label="regret")
+        panel.axhline(1, **THEORY, label="the adaptive bound")
+        panel.set_yscale("symlog", linthresh=1)
+        panel.set_ylim(-100, 100)
+        x = "the adaptive bound: sum of max(c, 0) z², for the differences z"
+        label(panel, name, x, "multiple of the adaptive bound", "lower left")

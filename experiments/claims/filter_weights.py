@@ -24,6 +24,7 @@ def run(report: Report) -> None:
         left.semilogy(LAGS, found[LAGS - 1], "o", markersize=4, label=f"λ = {lam}")
         name = "decay at the rate (1 + 2λ − √(1 + 4λ)) / 2λ" if lam == 100 else None
         left.plot(LAGS, found[0] * rate ** (LAGS - 1), **THEORY, label=name)
+    left.set_xticks([1, 5, 10, 15, 20])
     label(left, f"Vanilla game, round {ROUND} of {HORIZON}", "rounds back", "weight", "lower left")
 
     lams = np.geomspace(0.01, 100, 17)

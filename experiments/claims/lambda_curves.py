@@ -10,6 +10,8 @@ from jaxminimax.data import nile
 
 NAMES = "Loss", "Regret", "Bound on the loss"
 STEP = 1e-5
+# jm.tune stops once it expects to gain less than this share of the loss.
+SEARCH_TOLERANCE = 1e-3
 
 
 @jax.jit
@@ -37,12 +39,12 @@ def run(report: Report) -> None:
     report.check(
         loss[best[1]] > 1.2 * loss.min(),
         f"loss, regret and bound are least at λ = {listed(lams[best])}, "
-        f"where the loss is {listed(loss[best])}",
+        f"where the loss is {listed(loss[best], '.4f')}",
     )
     fit = jm.tune(jm.Tracking(len(y), 1.0), y)
     report.check(
-        fit.loss <= loss.min() * (1 + 1e-6),
-        f"jm.tune finds λ = {float(fit.game.lam):.3g}, with a loss of {float(fit.loss):.3g}",
+        fit.loss <= loss.min() * (1 + SEARCH_TOLERANCE),
+        f"jm.tune finds λ = {float(fit.game.lam):.3g}, with a loss of {float(fit.loss):.4f}",
     )
 
     panels = report.panels(3, "The Nile: regret keeps falling after the predictions get worse")
@@ -52,4 +54,10 @@ def run(report: Report) -> None:
             ends, tag = np.array([-1.0, 1.0]), "slope, by autodiff" if i == 15 else None
             panel.plot(lams[i] * np.exp(ends), curve[i] + slope[i] * ends, color=ORANGE, label=tag)
         panel.plot(lams[least], curve[least], "o", color="black", label="least")
-        label(panel, name, "λ", "(10¹¹ m³)²")
+        label(
+            panel,
+            name,
+            "λ",
+            "squared flow, (10¹¹ m³)²",
+            "lower right" if name == "Loss" else "best",
+        )

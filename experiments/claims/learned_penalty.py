@@ -32,7 +32,7 @@ def run(report: Report) -> None:
     train, test = cycles(rng, 16), cycles(rng, 64)
     start = jm.Tracking(HORIZON, 1.0, jm.Banded([1.0, -4.0, 6.0]), jm.Bounded(0))
     free, optimizer = ("lam", "penalty.rows"), optax.adam(0.05)
-    learned = jm.tune(start, train, free=free, optimizer=optimizer, batched=True).game
+    learned = jm.tune(start, train, free=free, optimizer=optimizer, steps=200, batched=True).game
 
     # The rival keeps second differences, and may choose its λ on the test series themselves.
     play = jax.jit(lambda game: jax.vmap(jm.play, (None, 0))(jm.solve(game), test))
@@ -59,5 +59,5 @@ def run(report: Report) -> None:
         right.plot(np.arange(61, 101), moves, color=colour, label=f"{name}: loss {loss:.2f}")
     left.axvline(1 / PERIOD, **THEORY, label="the data's cycle")
     label(left, "What the penalty charges for a wave", "cycles per round", "penalty", "lower right")
-    right.margins(y=0.3)
+    right.set_ylim(-2.5, 4.5)
     label(right, "Predictions on a new series", "round", "outcome", "upper left")

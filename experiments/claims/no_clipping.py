@@ -47,7 +47,12 @@ def run(report: Report) -> None:
     left.hlines(rows[1:] - 0.5, lams[0], lams[-1], color="white", linewidth=3)
     left.set_yticks(rows, list(holds))
     left.set(xscale="log", ylim=(len(holds) - 0.5, -0.5))
-    label(left, "Blue: no legal series clips", "λ", "penalty order k, domain order p")
+    label(
+        left,
+        "Blue: the no-clipping condition holds. Grey: it fails",
+        "λ",
+        "penalty order k, domain order p",
+    )
 
     for name in report.size([default], [default, "k = 2, p = 1", "k = 2, p = 2"]):
         bounds = np.array([jm.bracket(s, jax.random.key(0)) for s in strategies[name]])

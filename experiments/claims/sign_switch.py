@@ -24,4 +24,6 @@ def run(report: Report) -> None:
             style = {"linewidth": 0.6, "marker": ".", "markersize": 4}
             panel.plot(np.arange(3, HORIZON + 1), curve[2:], **style, label=f"λ = {lam:,.0f}")
         panel.axhline(0, color="black", linewidth=0.8)
-        label(panel, name, "round", "c", "upper center")
+        panel.set_ylim(-0.3, 1)
+        label(panel, name, "round", "c")
+        panel.legend(loc="upper center", ncols=4, fontsize=8.5, frameon=False, columnspacing=1)

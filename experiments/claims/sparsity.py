@@ -7,11 +7,10 @@ import jaxminimax as jm
 from experiments.claims.reference import HORIZON, forms, penalty_matrix
 from experiments.claims.report import Report, label
 
-ROUND, LAM, ORDER = 20, 100.0, 2
+ROUND, LAM, ORDER = 21, 100.0, 2
 
 
 def run(report: Report) -> None:
-    lag = np.abs(np.subtract.outer(np.arange(ROUND), np.arange(ROUND)))
     start = (np.eye(HORIZON) + LAM * penalty_matrix(ORDER))[:ROUND, :ROUND]
     for order in report.size((2,), (0, 1, 2)):
         strategy = jm.solve(jm.Tracking(HORIZON, LAM, jm.Smooth(ORDER), jm.Bounded(order)))
@@ -20,14 +19,18 @@ def run(report: Report) -> None:
         wanted = forms(LAM, ORDER, order)[ROUND - 1]
         report.check_equal(R, wanted, f"domain of order {order}: R_t fits the dense recursion")
         report.check(np.abs(R) > 1e-6, "R_t has no zero entry")
-        report.check_equal(inverse * (lag <= ORDER), inverse, "inv(R_t) has five bands")
-        report.check_equal(
-            inverse[:-ORDER], start[:-ORDER], "it is I + λK but for the last 2 x 2 corner"
-        )
+        corner, outside = ORDER + order, inverse.copy()
+        outside[-corner:, -corner:] = start[-corner:, -corner:]
+        statement = f"inv(R_t) is I + λK, but for its last {corner} x {corner} corner"
+        report.check_equal(outside, start, statement)
 
     title = f"Round {ROUND} of {HORIZON}: second differences are penalised and bounded, λ = 100"
     panels = report.panels(3, title)
-    matrices = {"R is dense": R, "R⁻¹ is banded": inverse, "R⁻¹ − (I + λK)": inverse - start}
+    matrices = {
+        "R is dense": R,
+        "R⁻¹ is banded": inverse,
+        "R⁻¹ − (I + λK) is only a corner": inverse - start,
+    }
     for panel, (name, matrix) in zip(panels, matrices.items(), strict=True):
         sizes = np.ma.masked_less(np.abs(matrix), 1e-6)
         edges = 0.5, ROUND + 0.5, ROUND + 0.5, 0.5

@@ -38,7 +38,11 @@ def run(report: Report) -> None:
     ours = running_regret(np.asarray(jm.play(strategy, y).predictions), y)
     report.check(np.abs(np.diff(y)) <= 1 + ROUNDING, "the worst series is legal")
     report.check_equal(ours[-1], value, f"it is our worst case too, at the guarantee {value:.1f}")
-    report.check(theirs[-1] > 10 * value, f"the Kalman filter's regret is {theirs[-1]:.0f}")
+    report.check(
+        theirs[-1] > 10 * value,
+        f"the Kalman filter's regret is {theirs[-1]:.0f}, "
+        f"and its loss is {1 / loss_ratio(game, y[None]):.2f} times ours",
+    )
     rounds = np.arange(1, len(y) + 1)
     right.plot(rounds, theirs, color=RED, label=f"Kalman filter: {theirs[-1]:.0f}")
     right.plot(rounds, ours, color=BLUE, label=f"jaxminimax: {ours[-1]:.0f}")
