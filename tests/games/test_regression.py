@@ -166,11 +166,17 @@ def test_where_the_condition_fails_brute_force_lies_in_the_bracket():
     assert 0 < error < (upper - lower) / 10
 
 
-def test_the_condition_is_tested_in_every_block_of_rounds():
-    x, bound = np.ones((200, 1)), np.ones(200)
-    assert jm.is_exact(jm.solve(jm.Regression(x, bound)))
-    bound[20] = 0.1
-    assert not jm.is_exact(jm.solve(jm.Regression(x, bound)))
+def test_long_sums_in_float32_keep_an_intercept_exact_and_its_comparator_right():
+    horizon = 10_000
+    x, bound = np.ones((horizon, 1)), np.full(horizon, 0.7)
+    y = np.random.default_rng(5).normal(3.0, size=horizon - 1)
+    with jax.enable_x64(False):
+        strategy = jm.solve(jm.Regression(x, bound))
+        assert jm.is_exact(strategy)
+        result = jm.play(strategy, y, state=strategy.init(0.0))
+        early_fault = np.where(np.arange(horizon) == 20, 0.1, bound)
+        assert not jm.is_exact(jm.solve(jm.Regression(x, early_fault)))
+    assert_allclose(result.comparator_loss, len(y) * y.var(), rtol=1e-5)
 
 
 def test_clipping_never_hurts_in_the_box_and_is_accounted_for_outside():

@@ -9,38 +9,52 @@ from jaxtyping import Array, Bool, Float
 
 from jaxminimax.games.regression.design import in_blocks
 from jaxminimax.games.single_shot import squared_ratio, within_ball
-from jaxminimax.scans import dot
+from jaxminimax.scans import Total, dot, scan
 
 if TYPE_CHECKING:
     from jaxminimax.games.regression.fixed import Row
 
-# The T x T matrix of one label's effect on another round is formed this many rows at a time.
-_BLOCK = 64
+# The T x T matrix of each label's effect on each move is formed in square tiles of this size.
+_TILE = 256
 
 
-def _block_reach(rounds: "Row", g: Array, index: Array) -> Array:
-    """The reach of the rounds in block `index`, whose gains are `g`."""
-    earlier = jnp.arange(len(rounds.z))[None, :] < (index * _BLOCK + jnp.arange(_BLOCK))[:, None]
-    effects = jnp.where(earlier, jnp.abs(dot(g, rounds.z.T)), 0)
-    return dot(effects, rounds.weight * rounds.bound)
+def _tiled(*columns: Array) -> list[Array]:
+    return [in_blocks(column, min(len(column), _TILE)) for column in columns]
+
+
+def _block_reach(z: Array, sizes: Array, g: Array, index: Array) -> Array:
+    """The reach in block `index`, whose gains are `g`, of tiled features and label sizes."""
+    place = jnp.arange(len(g))
+
+    def add(total: Total, tile: tuple[Array, Array, Array]) -> tuple[Total, None]:
+        z, sizes, column = tile
+
+        def part() -> Array:
+            earlier = (column < index) | (place[None, :] < place[:, None])
+            return dot(jnp.where(earlier, jnp.abs(dot(g, z.T)), 0), sizes)
+
+        return total.plus(lax.cond(column <= index, part, lambda: jnp.zeros_like(sizes))), None
+
+    return scan(add, Total.of(jnp.zeros_like(sizes[0])), (z, sizes, jnp.arange(len(z))))[0].value
 
 
 @jax.jit
 def reach(rounds: "Row") -> Float[Array, " T"]:
     """The largest move that legal labels can cause in each round. O(T^2 d) time, O(T d) memory."""
-    g = in_blocks(rounds.g, _BLOCK)
-    one_block = jax.checkpoint(lambda block: _block_reach(rounds, *block))
+    z, sizes, g = _tiled(rounds.z, rounds.weight * rounds.bound, rounds.g)
+    one_block = jax.checkpoint(lambda block: _block_reach(z, sizes, *block))
     return lax.map(one_block, (g, jnp.arange(len(g)))).reshape(-1)[: len(rounds.g)]
 
 
 def stays_in_box(rounds: "Row") -> Bool[Array, ""]:
     """Whether every scored round's reach is within its bound. It stops at the first that is not."""
     rounds = lax.stop_gradient(rounds)
-    g, bound, weight = (in_blocks(a, _BLOCK) for a in (rounds.g, rounds.bound, rounds.weight))
+    z, g, bound, weight = _tiled(rounds.z, rounds.g, rounds.bound, rounds.weight)
 
     def test(carry: tuple[Array, Array]) -> tuple[Array, Array]:
         index = carry[0] - 1
-        ratios = jax.vmap(squared_ratio)(_block_reach(rounds, g[index], index), bound[index])
+        furthest = _block_reach(z, weight * bound, g[index], index)
+        ratios = jax.vmap(squared_ratio)(furthest, bound[index])
         return index, jnp.all(within_ball(ratios) | (weight[index] == 0))
 
     # From the last block, since the reach tends to grow with the rounds.

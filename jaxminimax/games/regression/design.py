@@ -86,7 +86,7 @@ def gains(whitened: Whitened, weights: Float[Array, " T"]) -> tuple[Array, Array
     later rows under `future_weights`. Those sums have no negative term.
     """
     horizon, dim = whitened.rows.shape
-    size = min(horizon, max(_BLOCK, dim))
+    size = _block_size(whitened.rows)
     blocks = in_blocks(whitened.rows, size), in_blocks(weights, size)
 
     def accumulate(past: Total, block: tuple[Array, Array]) -> tuple[Total, Array]:
@@ -115,8 +115,16 @@ def future_weights(weights: Array, leverage: Array) -> Array:
 
 
 def gram(rows: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array, "d d"]:
-    """`X' diag(weights) X`."""
+    """`X' diag(weights) X`. A long sum goes block by block, or its roundings would pile up."""
+    size = _block_size(rows)
+    if size < len(rows):
+        return jnp.sum(jax.vmap(gram)(in_blocks(rows, size), in_blocks(weights, size)), axis=0)
     return dot(rows.T, rows * weights[:, None])
+
+
+def _block_size(rows: Array) -> int:
+    """With at least d rows a block, a d x d matrix for each block takes O(T d) memory."""
+    return min(len(rows), max(_BLOCK, rows.shape[1]))
 
 
 def in_blocks(array: Array, size: int) -> Array:
