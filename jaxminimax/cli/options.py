@@ -51,7 +51,9 @@ class FileOptions:
         int | None,
         Option(metavar="N", min=0, help="Which non-empty row holds the names; 0 for none."),
     ] = None
-    encoding: Annotated[str, Option(metavar="NAME", help="utf-8, latin-1 or utf-16.")] = "utf-8"
+    encoding: Annotated[str, Option(metavar="NAME", help="Such as latin-1, cp1252 or utf-16.")] = (
+        "utf-8"
+    )
 
 
 def with_file_options(command: Callable[..., None]) -> Callable[..., None]:

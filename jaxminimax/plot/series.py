@@ -1,5 +1,7 @@
 """A series beside its predictions."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -57,7 +59,8 @@ def tracking(
         line(axes, times, path, label="hindsight path", color=HINDSIGHT, linewidth=2)
     line(axes, times, predictions, label="prediction", color=PREDICTION, linewidth=1.2)
     if tuned_on is not None and len(span := times[tuned_on]):
-        axes.axvspan(span.min(), span.max(), color=SHADE, zorder=0, label="λ tuned here")
+        ends: list[Any] = [span.min(), span.max()]
+        axes.axvspan(*ends, color=SHADE, zorder=0, label="λ tuned here")
 
     if times.dtype.kind == "M":
         axes.xaxis.set_major_locator(locator := AutoDateLocator())

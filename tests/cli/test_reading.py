@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 from jaxminimax.cli import database
 from jaxminimax.cli.options import FileOptions
-from jaxminimax.cli.reading import read_table, sheet
+from jaxminimax.cli.reading import cells, read_table, sheet
 from jaxminimax.cli.writing import Labels, write_table
 
 DAYS = [dt.datetime(2024, 1, 30), dt.datetime(2024, 1, 31), dt.datetime(2024, 2, 1)]
@@ -79,6 +79,7 @@ def test_files_as_people_save_them_read_like_the_clean_one(read, quirk):
     ("content", "message", "options"),
     [
         (CLEAN.replace("sales", "é").encode("latin-1"), "--encoding", {"encoding": "latin-1"}),
+        (CLEAN.replace("sales", "€").encode("cp1252"), "--encoding", {"encoding": "Windows-1252"}),
         (CLEAN.encode("utf-16"), "--encoding", {"encoding": "utf-16"}),
         (
             CLEAN.replace("31,", "31,closed"),
@@ -112,7 +113,7 @@ def test_the_message_names_the_option_that_settles_it(read, content, message, op
         (CLEAN + ",5\n", "row 4 has nothing in column 'date'"),
         (CLEAN + "2024-02-01,1\n2024-01-30,1\n", "row 4 .* same time as row 3; give --file-order"),
         ("date,sales\n,$\n" + ROWS, "row 1 has '\\$'"),
-        ("date,v\n2024-01-01 00:00Z,1\n2024-01-02 00:00Z,1\n2024-01-03 00:00,2\n", "row 3"),
+        ("date,v\n2024-01-01 00:00:00Z,1\n2024-01-02 00:00:00Z,1\n2024-01-03,2\n", "row 3"),
         ("date,sales,note\n" + ROWS.replace(".5", '.5,"a'), "row 1 opens a quote"),
         ("date,sales,note\n" + ROWS.replace("5\n", '5,"a\n'), "quote"),
         ("paw,left,left,right\naxis,x,y,x\n0,1,2,3\n1,2,3,4\n", "several header rows"),
@@ -220,6 +221,19 @@ def test_a_spreadsheets_serial_dates_are_read_on_request(read):
     assert table.times.tolist() == [dt.datetime(2024, 1, 9, 9, 30)]
 
 
+@pytest.mark.parametrize("encoding", ["ansi-ish", "hex", "ascii"])
+def test_an_encoding_that_does_not_fit_is_named(read, encoding):
+    with pytest.raises(ValueError, match=f"encoding {encoding}"):
+        read("é\n1\n", encoding=encoding)
+
+
+def test_a_ticker_names_the_series_even_where_no_time_repeats(read):
+    table = read("Symbol,t,v,note\nA,1,5,x\nB,2,700,y\n")
+    assert (
+        table.summary() == "2 rows, 2 series named by 'Symbol', 't' from 1 to 2; not used: 'note'"
+    )
+
+
 def test_file_order_keeps_repeated_times(read):
     assert read("t,v\n2,1\n1,2\n1,3\n", file_order=True).values["v"].tolist() == [1, 2, 3]
 
@@ -261,3 +275,10 @@ def test_rows_stay_whole_when_duckdb_shares_them_among_threads(tmp_path, monkeyp
     assert_array_equal(table.times, rows.reshape(-1, 3).T.ravel())
     assert_array_equal(table.values["v"], table.times / 2)
     assert_array_equal(table.codes, table.times % 3)
+
+
+def test_too_many_names_are_refused(read, monkeypatch):
+    monkeypatch.setattr(cells, "MAX_NAMES", 2)
+    assert read("unique_id,y\na,1\nb,2\n").ids == ["a", "b"]
+    with pytest.raises(ValueError, match="the limit of 2 names"):
+        read("unique_id,y\na,1\nb,2\nc,3\n")

@@ -14,6 +14,8 @@ from jaxminimax.cli.options import FileOptions
 from jaxminimax.cli.reading.roles import fold
 from jaxminimax.cli.reading.sheet import HEAD_ROWS, SPACES, missing_spellings
 
+MAX_NAMES = 1_000_000
+
 # With every mark between the day, month and year turned into a space.
 DATE_ORDERS = {
     "day-first": ["%d %m %Y", "%d %b %Y", "%d %B %Y"],
@@ -75,7 +77,9 @@ class Column:
         firsts = f"SELECT {name} AS name, min(rowid) AS first FROM cells GROUP BY name"
         self.db.execute(f"CREATE TABLE names AS {firsts} ORDER BY first")
         seen: dict[str, str] = {}
-        names = self.db.execute("FROM names").fetchall()
+        names = self.db.execute(f"FROM names LIMIT {MAX_NAMES + 1}").fetchall()
+        if len(names) > MAX_NAMES:
+            raise ValueError(f"column {self.name!r} has more than the limit of {MAX_NAMES:,} names")
         for text, row in names:
             if not text:
                 raise ValueError(f"{self.cell(row)}; every row needs the name of its series")
@@ -101,14 +105,8 @@ class Column:
 
     def _read(self, ways: dict[str, str], present: str, unfit: str) -> tuple[str, NDArray]:
         """The one way that fits all rows where `present` holds, and what it gives."""
-        # The first rows rule out most ways cheaply.
-        counts = ", ".join(f"count({sql})" for sql in ways.values())
-        sample = f"SELECT {counts} FROM (FROM cells WHERE {present} LIMIT {HEAD_ROWS})"
-        [fits] = self.db.execute(sample).fetchall()
-        best = [way for way, fit in zip(ways, fits, strict=True) if fit == max(fits)]
-
         found, faults = {}, []
-        for way in best if max(fits) else best[:1]:
+        for way in self._likeliest(ways, present) if len(ways) > 1 else ways:
             if "iso" in found:  # Never ambiguous, and far quicker than the other ways.
                 break
             value = f"CASE WHEN {present} THEN {ways[way]} END"
@@ -130,6 +128,15 @@ class Column:
                 choice = f"give --{option} {way} or --{option} {other}"
                 raise ValueError(f"{self.cell(int(differs[0]))}, which is ambiguous; {choice}")
         return way, values
+
+    def _likeliest(self, ways: dict[str, str], present: str) -> list[str]:
+        """The ways that fit most of the first rows, which rules out the others cheaply."""
+        counts = ", ".join(f"count({sql})" for sql in ways.values())
+        first = f"SELECT {self.sql} FROM cells WHERE {present} ORDER BY rowid LIMIT {HEAD_ROWS}"
+        sample = f"SELECT {counts} FROM ({first})"
+        [fits] = self.db.execute(sample).fetchall()
+        best = [way for way, fit in zip(ways, fits, strict=True) if fit == max(fits)]
+        return best if max(fits) else best[:1]
 
     def _number_ways(self, options: FileOptions, separator: str | None) -> dict[str, str]:
         def finite(text: str) -> str:

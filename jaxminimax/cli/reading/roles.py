@@ -13,6 +13,7 @@ DATE = re.compile(
 )
 NUMBER = re.compile(r"[-+\d.,]+\Z")
 TIME_NAME = re.compile(r"(.*[ _])?(date|datetime|timestamp)([ _].*)?|ds|t|time|year|step|period")
+ID_NAMES = ("series", "symbol", "ticker")
 INDEX_NAME = re.compile(r"|unnamed: 0|__index_level_0__|index")
 # These count rows as often as they wrap round, so they are times only where they run one way.
 COUNTER_NAME = re.compile(INDEX_NAME.pattern + "|quarter|month|week|weekday|day|hour|frame")
@@ -73,7 +74,9 @@ def assign_roles(sheet: Sheet, options: FileOptions) -> Roles:
 
     free = [i for i in range(len(names)) if i not in given]
     if id_ is None:
-        id_ = next((i for i in free if keys[i] == "unique_id"), None)
+        texts = [i for i in free if sheet.head[i] and not mostly(DATUM, sheet.head[i])]
+        certain = [i for i in free if keys[i] in ("unique_id", "series_id", "item_id")]
+        id_ = next(iter(certain + [i for i in texts if keys[i] in ID_NAMES]), None)
     free = [i for i in free if i != id_]
     data = [i for i in free if mostly(DATUM, sheet.head[i])]
     dates = [i for i in data if mostly(DATE, sheet.head[i])]

@@ -6,17 +6,20 @@ misleads it, and it skips rows that do not fit without a word.
 
 import glob
 import re
+import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from jaxminimax.cli.database import Connection, literal
 from jaxminimax.cli.options import FileOptions
 
 MAX_BYTES = 2 * 10**9
 MAX_VALUES = 20_000_000
-MAX_COLUMNS = 5_000
+MAX_COLUMNS = 2_000
 HEAD_ROWS = 1_000
 
 # In order of preference: a semicolon file may well have a comma in every row.
@@ -47,19 +50,28 @@ class Sheet:
     quote_check: str = ""
 
 
-def open_sheet(db: Connection, path: Path, options: FileOptions) -> Sheet:
-    """Works out a file's layout from its first rows."""
+@contextmanager
+def open_sheet(db: Connection, path: Path, options: FileOptions) -> Iterator[Sheet]:
+    """Works out a file's layout from its first rows. The sheet can be loaded inside the block."""
     if not path.is_file():
         raise ValueError("not an ordinary file" if path.exists() else "no such file")
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"larger than the limit of {MAX_BYTES / 1e9:g} GB; split the file")
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise ValueError("a workbook; save the sheet as CSV")
-    # An absolute, escaped path is never a URL or a pattern, and its folders add no columns.
-    source = f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning = false"
     if path.suffix.lower() in (".parquet", ".pq"):
-        return _open_parquet(db, f"read_parquet({source})", options)
-    return _open_text(db, source, options)
+        yield _open_parquet(db, f"read_parquet({_source(path)})", options)
+    elif options.encoding == "utf-8":
+        yield _open_text(db, _source(path), options)
+    else:  # DuckDB knows few other encodings, and not the one that Excel uses on Windows.
+        with TemporaryDirectory() as folder:
+            copy = Path(folder, "copy.csv")
+            with (
+                path.open(encoding=options.encoding) as text,
+                copy.open("w", encoding="utf-8") as to,
+            ):
+                shutil.copyfileobj(text, to)
+            yield _open_text(db, _source(copy), options)
 
 
 def load(db: Connection, sheet: Sheet, columns: Sequence[int]) -> int:
@@ -72,7 +84,7 @@ def load(db: Connection, sheet: Sheet, columns: Sequence[int]) -> int:
     if wide:
         raise ValueError(
             f"row {wide} has more cells than the header's {len(sheet.names)}; put numbers with"
-            " commas in quotes, or give --separator or --header-row"
+            " commas in quotes, or give --header-row or --separator (';' for decimal commas)"
         )
     # A line break is legal in quotes, but it is also how a stray quote swallows later rows.
     if multiline and db.execute(sheet.quote_check).fetchall()[0][0]:
@@ -98,6 +110,11 @@ def check_size(values: int) -> None:
         )
 
 
+def _source(path: Path) -> str:
+    """An absolute, escaped path is never a URL or a pattern, and its folders add no columns."""
+    return f"{literal(glob.escape(str(path.absolute())))}, hive_partitioning = false"
+
+
 def _check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise ValueError(f"more than the limit of {MAX_COLUMNS:,} columns; use the long format")
@@ -105,6 +122,8 @@ def _check_width(columns: int) -> None:
 
 def _open_parquet(db: Connection, scan: str, options: FileOptions) -> Sheet:
     [(count,)] = db.execute(f"SELECT count(*) FROM {scan}").fetchall()
+    if not count:
+        raise ValueError("no rows of data")
     names = [row[0] for row in db.execute(f"DESCRIBE FROM {scan}").fetchall()]
     _check_width(len(names))
     aliases = ", ".join(f"c{i}" for i in range(len(names)))
@@ -118,7 +137,7 @@ def _open_text(db: Connection, source: str, options: FileOptions) -> Sheet:
         # No cell is NULL but those that a short row lacks.
         columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(width))
         return (
-            f"read_csv({source}, encoding = {literal(options.encoding)}, auto_detect = false,"
+            f"read_csv({source}, auto_detect = false,"
             f" header = false, delim = {literal(separator)}, quote = '{quote}', escape = '{quote}',"
             f" columns = {{{columns}}}, nullstr = chr(2), null_padding = true, parallel = false,"
             f" strict_mode = {strict})"

@@ -1,6 +1,8 @@
 """A file's rows, grouped into series and sorted by time."""
 
-from collections.abc import Iterator
+import io
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +14,8 @@ from jaxminimax.cli.options import FileOptions
 from jaxminimax.cli.reading.cells import Column
 from jaxminimax.cli.reading.roles import Roles, assign_roles
 from jaxminimax.cli.reading.sheet import Sheet, check_size, load, open_sheet
+
+ENCODINGS = "save the file as UTF-8, or give an --encoding such as latin-1, cp1252 or utf-16"
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Table:
         id_name: The name of the column that names the series, or None if there is none.
         ids: The series' names. With no such column, one empty name.
         codes: For each row, the position of its series in `ids`.
+        unused: The names of the file's other columns.
     """
 
     values: dict[str, NDArray[np.float64]]
@@ -35,6 +40,7 @@ class Table:
     id_name: str | None
     ids: list[str]
     codes: NDArray[np.int64]
+    unused: Sequence[str] = ()
 
     def series(self) -> Iterator[tuple[str, str, slice]]:
         """For each id and column of values: a name to show, the column's name, and the rows."""
@@ -52,7 +58,9 @@ class Table:
         ends = np.array([self.times.min(), self.times.max()])
         first, last = np.datetime_as_string(ends, "auto") if ends.dtype.kind == "M" else ends
         span = f"{self.time_name!r} from {first} to {last}" + " UTC" * self.utc
-        return ", ".join([*parts, span if self.time_name else "in file order"])
+        parts.append(span if self.time_name else "in file order")
+        unused = ", ".join(map(repr, self.unused[:5])) + ", ..." * (len(self.unused) > 5)
+        return ", ".join(parts) + f"; not used: {unused}" * bool(unused)
 
 
 def read_table(path: Path, options: FileOptions) -> Table:
@@ -63,13 +71,16 @@ def read_table(path: Path, options: FileOptions) -> Table:
             Rows are counted from the first below the header, without the empty ones.
     """
     try:
-        with database("cannot be read") as db:
-            return _read(db, open_sheet(db, path, options), options)
+        io.TextIOWrapper(io.BytesIO(), options.encoding)
+    except LookupError as error:
+        raise ValueError(f"--encoding {options.encoding} is not known; {ENCODINGS}") from error
+    try:
+        with database("cannot be read") as db, open_sheet(db, path, options) as sheet:
+            return _read(db, sheet, options)
     except ValueError as error:
         cause = str(error)
-        if cause.startswith("cannot be read") and ("encod" in cause or "unicode" in cause):
-            cause = f"cannot be read in the encoding {options.encoding}; save it as UTF-8, or"
-            cause += " give --encoding utf-8, latin-1 or utf-16"
+        if isinstance(error, UnicodeError) or re.match("cannot be read.*(encod|unicode)", cause):
+            cause = f"cannot be read in the encoding {options.encoding}; {ENCODINGS}"
         raise ValueError(f"{path}: {cause}") from error
 
 
@@ -93,7 +104,7 @@ def _read(db: Connection, sheet: Sheet, options: FileOptions) -> Table:
     repeats = np.flatnonzero((times[1:] == times[:-1]) & (codes[1:] == codes[:-1]))
     if time and len(repeats) and not options.file_order:
         first = repeats[np.argmin(order[repeats + 1])]
-        repeat = f"{time.cell(order[first + 1])}, the same time as row {order[first] + 1}"
+        repeat = f"{time.cell(int(order[first + 1]))}, the same time as row {order[first] + 1}"
         if id_ is None and 3 * len(repeats) >= count and (name := _guess_id(db, sheet, roles)):
             return _read(db, sheet, replace(options, id=name))
         raise ValueError(
@@ -101,7 +112,8 @@ def _read(db: Connection, sheet: Sheet, options: FileOptions) -> Table:
             " different series"
         )
     values = {name: column[order] for name, column in values.items() if name not in empty}
-    return Table(values, time and time.name, times, utc, id_ and id_.name, ids, codes)
+    unused = [name for i, name in enumerate(roles.names) if i not in keys and name not in values]
+    return Table(values, time and time.name, times, utc, id_ and id_.name, ids, codes, unused)
 
 
 def _guess_id(db: Connection, sheet: Sheet, roles: Roles) -> str | None:
