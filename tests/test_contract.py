@@ -53,8 +53,7 @@ GAMES = {
     "tracking-stream": case(jm.Tracking, None, 2.0, x=_rng.uniform(0.5, 2, T)),
 }
 # Each rival plays the first game of each kind, if it is meant for that kind.
-KINDS = {"simplex": jm.Simplex, "ball": jm.Ball, "regression": jm.Regression}
-KINDS["tracking"] = jm.Tracking
+KINDS = {kind.__name__.lower(): kind for kind in (jm.Simplex, jm.Ball, jm.Regression, jm.Tracking)}
 RIVALS = [
     (name, rival)
     for rival in jm.rivals.__all__
@@ -78,6 +77,21 @@ class Scripted(eqx.Module):
         return chance * jnp.where(branch < 0, 0, chances[branch]), y
 
 
+@jax.jit
+def simulate_all(strategy, learner, x, scripts):
+    return jax.vmap(lambda script: jm.simulate(strategy, learner, Scripted(script), x=x))(scripts)
+
+
+@jax.jit
+def start(learner, y):
+    return learner.init(y)
+
+
+@jax.jit
+def step(learner, state, y, x):
+    return learner.predict(state, x), learner.update(state, y, x)
+
+
 @functools.cache
 def solved(name):
     return jm.solve(GAMES[name].build())
@@ -95,13 +109,8 @@ def all_games(name, rival):
     shape, width = strategy.game.outcome_shape or (), 3 if name == "simplex" else 2
     branches = [*itertools.product(range(width), repeat=T), *[(-1,) * T] * RANDOM_GAMES]
     u = 2 * np.random.default_rng(1).normal(size=(len(branches), T, *shape))
-
-    def one_game(strategy, learner, script):
-        return jm.simulate(strategy, learner, Scripted(script), x=GAMES[name].x)
-
     learner = rival and learner_of(name, rival)
-    batch = jax.jit(jax.vmap(one_game, (None, None, 0)))
-    return jax.device_get(batch(strategy, learner, (np.array(branches), u)))
+    return jax.device_get(simulate_all(strategy, learner, GAMES[name].x, (np.array(branches), u)))
 
 
 def layout(tree):
@@ -131,14 +140,9 @@ def test_the_suite_covers_every_game_strategy_and_rival():
 class TestEveryLearner:
     def test_stepping_alone_equals_the_batched_scan(self, name, rival):
         learner, played = learner_of(name, rival), all_games(name, rival)
-
-        @jax.jit
-        def step(learner, state, y, x):
-            return learner.predict(state, x), learner.update(state, y, x)
-
         for game in (3, -1):
             y = played.outcomes[game]
-            state = first = jax.jit(type(learner).init)(learner, y[0])
+            state = first = start(learner, y[0])
             for t in range(T):
                 prediction, state = step(learner, state, y[t], revealed(name, t))
                 assert_allclose(prediction, played.predictions[game, t], atol=1e-12)
@@ -179,8 +183,8 @@ class TestEveryStrategy:
         for field in ("predictions", "loss", "comparator_loss", "regret"):
             assert_allclose(getattr(batch, field), getattr(played, field), atol=1e-10)
             assert_allclose(getattr(alone, field), getattr(played, field)[-1], atol=1e-10)
-        for ours, theirs in zip(*map(jax.tree.leaves, (batch.certificate, played.certificate))):  # noqa: B905
-            assert_allclose(ours, theirs, atol=1e-10)
+        close = functools.partial(assert_allclose, atol=1e-10)
+        jax.tree.map(close, batch.certificate, played.certificate)
 
     def test_no_legal_outcomes_push_regret_past_the_guarantee(self, name):
         played = all_games(name, None)

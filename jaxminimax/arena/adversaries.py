@@ -94,9 +94,8 @@ class MaximinOf(eqx.Module):
         dice, own = state
         (strategy,) = in_dtype_of(own, self.strategy)
         dice, y = dice.sample(strategy.maximin_law(own, turn.x))
-        # The referee notices a NaN, so this ledger need not: left unread, it is never computed.
-        memory = strategy.step(own, y, turn.x)[0]._replace(status=own.status)
-        return (dice, memory), poison(y, strategy.next_status(own, turn.x))
+        y = poison(y, strategy.next_status(own, turn.x))
+        return (dice, strategy.step(own, y, turn.x)[0]), y
 
 
 class RandomOutcomes(eqx.Module):

@@ -56,7 +56,8 @@ def ascend(objective: Callable[[Array], Array], start: Array, steps: int) -> tup
         size = jnp.where(long == far, 2 * short, (short + long) / 2)
         retry = line._replace(short=short, long=long, size=size)
 
-        descent, memory = curvature.update(-gradient, line.memory, point)
+        with jax.numpy_dtype_promotion("standard"):  # optax mixes two integer types.
+            descent, memory = curvature.update(-gradient, line.memory, point)
         direction = jnp.where(first, jnp.nan_to_num(gradient / jnp.abs(gradient).max()), -descent)
         slope = jnp.sum(gradient * direction)
         onward = _Line(point, value, slope, direction, zero, far, one, memory)

@@ -23,7 +23,7 @@ class Turn:
         line: This round's row of the adversary's `script` attribute, if it has one.
         strategy: The game's own strategy.
         state: That strategy's state on the outcomes so far.
-        game_key: The key that `simulate` was given.
+        game_key: What each round's `key` is derived from.
     """
 
     prediction: Array

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
@@ -15,6 +16,7 @@ from jaxminimax.games.arrays import as_float, cast
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.records import Result, State
 from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
+from jaxminimax.games.tracking import Tracking
 from jaxminimax.scans import Total, scan
 
 KEPT = ("predictions", "outcomes", "terms")
@@ -29,7 +31,8 @@ class Simulation(Result):
     rounding, `guarantee` is infinite and `unclipped` is false. `state` is the strategy's.
 
     Attributes:
-        outcomes: One row for each round, with class labels as one-hot vectors. None unless kept.
+        outcomes: One row for each round, or None unless kept. A class label is a one-hot
+            vector, and a gap is NaN, for the learner too.
         regrets: The learner's regret after every `every` rounds and after the last, or None.
         strategy_regret: The regret that the game's strategy has on the same outcomes.
         learner_state: The learner's state after the last round.
@@ -120,7 +123,7 @@ def play_out(
 ) -> Simulation:
     """`simulate`, once its arguments are checked."""
     strategy, x = cast((strategy, x), plan.dtype)
-    zero = jnp.zeros(plan.shape, plan.dtype)
+    game, zero = strategy.game, jnp.zeros(plan.shape, plan.dtype)
     first_key, game_key = (None, None) if key is None else jax.random.split(key)
 
     def one_round(now: _Standing, row: tuple[Any, Any]) -> tuple[_Standing, dict[str, Array]]:
@@ -135,8 +138,10 @@ def play_out(
 
         turn = Turn(prediction, x, line, strategy, referee, game_key)
         adversary_state, y = adversary.respond(now.adversary, turn)
-        y, fault = strategy.game.encode(jnp.asarray(y))
+        y, fault = game.encode(jnp.asarray(y))
         y = _like(zero, y, "the adversary's outcome")
+        if isinstance(game, Tracking) and game.missing is not None:
+            y = jnp.where(game.missing[referee.t], jnp.nan, y)  # Or it could mislead the learner.
         state, entry = strategy.step(referee._replace(status=first_fault(status, fault)), y, x)
         now = now._replace(referee=state, adversary=adversary_state)
         if learner is not None:
@@ -162,6 +167,7 @@ def play_out(
         nothing,
     )
     rows = x, getattr(adversary, "script", None)
+    start = _varying_as(start, (start, rows, strategy, learner, adversary, key))
     if plan.every is None:
         (end, kept), regrets = scan(one_round, start, rows, length=plan.rounds), None
     else:
@@ -175,6 +181,17 @@ def _like(zero: Array, value: Any, name: str) -> Array:
             f"{name} has shape {jnp.shape(value)}, but this game's outcomes have shape {zero.shape}"
         )
     return jnp.asarray(value, zero.dtype)
+
+
+def _varying_as(state: _Standing, inputs: Any) -> _Standing:
+    """Under `shard_map`, a loop's state must vary over every mesh axis that its inputs do."""
+
+    def axes(leaf: Any) -> frozenset[Any]:
+        return jax.typeof(leaf).manual_axis_type.varying if eqx.is_array(leaf) else frozenset()
+
+    if not (varying := frozenset().union(*map(axes, jax.tree.leaves(inputs)))):
+        return state
+    return jax.tree.map(lambda a: jax.lax.pcast(a, tuple(varying - axes(a)), to="varying"), state)
 
 
 def _in_stages(

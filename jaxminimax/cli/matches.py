@@ -80,7 +80,7 @@ def learner_named(text: str, game: jm.Game) -> jm.Learner | None:
 
 
 def stage_ends(rounds: int) -> NDArray[np.int64]:
-    """The rounds after which regret is noted. Equal stages compile faster, so they are preferred."""
+    """The rounds after which regret is noted: evenly spaced if possible, which compiles once."""
     shortest = -(-rounds // _POINTS)
     every = next((n for n in range(shortest, 4 * shortest) if rounds % n == 0), shortest)
     return np.append(np.arange(every, rounds, every), rounds)

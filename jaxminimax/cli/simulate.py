@@ -16,7 +16,7 @@ from jaxminimax.cli.matches import ADVERSARIES, RIVALS, SEARCH, STRATEGY, Score
 from jaxminimax.cli.writing import PICTURES, TABLES, Labels, drafts, write_picture, write_table
 
 MAX_ROUNDS, MAX_GAMES, MAX_DIM = 10**6, 10**9, 1000
-# On rounds times dim: a game's coefficients take this many numbers, and a search 250 times more.
+# On rounds times dim. A search keeps every round's state for each restart, so it takes fewer.
 MAX_NUMBERS, MAX_SEARCHED = 10**7, 250_000
 BRACKET_GAMES = 1024
 
@@ -56,7 +56,10 @@ def _number(text: str, **limits: Any) -> Any:
 
 def simulate(
     game: Annotated[
-        Kind, Argument(metavar="GAME", case_sensitive=False, help=f"{', '.join(Kind)}.")
+        Kind,
+        Argument(
+            metavar="GAME", case_sensitive=False, help="Vanilla is the papers' tracking game."
+        ),
     ],
     *,
     learner: Annotated[list[str] | None, Option(metavar="NAME", help=LEARNER_HELP)] = None,

@@ -105,6 +105,13 @@ def test_regrets_along_the_way_are_those_of_shorter_games_with_gaps():
         assert_allclose(regret, np.sum(np.diff(y[:n][seen]) ** 2) - best)
 
 
+def test_a_declared_gap_has_no_outcome_for_the_learner_either():
+    game = jm.Tracking(T, LAM, missing=np.arange(T) == 3)
+    played = jm.simulate(game, jm.rivals.last_value(game), jm.replay(Y))
+    assert np.isnan(played.outcomes[3]) and played.predictions[4] == Y[2]
+    assert_allclose(played.loss, np.sum(np.diff(np.delete(Y, 3)) ** 2))
+
+
 def test_a_million_long_games_keep_only_what_is_asked_for():
     strategy = jm.solve(jm.Tracking(1000, 10.0))
     learner = jm.rivals.last_value(strategy.game)
@@ -114,6 +121,13 @@ def test_a_million_long_games_keep_only_what_is_asked_for():
     assert memory.temp_size_in_bytes + memory.output_size_in_bytes < 1e9
     kept = jax.eval_shape(lambda: jm.simulate(strategy, key=KEY, keep="outcomes"))
     assert (kept.outcomes.shape, kept.predictions, kept.certificate.terms) == ((1000,), None, None)
+
+
+def test_games_can_be_spread_over_a_mesh():
+    mesh, spec = jax.sharding.Mesh(jax.devices()[:1], "games"), jax.P("games")
+    batch = jax.vmap(lambda key: jm.simulate(GAME, key=key).regret)
+    spread = jax.shard_map(batch, mesh=mesh, in_specs=spec, out_specs=spec)
+    assert_allclose(jax.jit(spread)(jax.random.split(KEY)), jm.solve(GAME).value)
 
 
 def test_under_tracing_a_fault_is_nan_and_a_status_for_that_game_alone():

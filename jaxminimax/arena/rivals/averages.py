@@ -22,7 +22,7 @@ def exponential_smoothing(game: Game, rate: ArrayLike = 0.5) -> Learner:
         [0.0, 2.0, 2.25]
     """
     expect(game, Game, "exponential_smoothing")
-    return Average(game, parameter("rate", rate, lambda r: (r >= 0) & (r <= 1), Status.BAD_RATE))
+    return Average(game, parameter("rate", rate, Status.BAD_RATE, most=1))
 
 
 def last_value(game: Game) -> Learner:

@@ -34,7 +34,7 @@ def gradient_descent(game: Game, step: ArrayLike = 1.0) -> Learner:
         [0.0, 0.5]
     """
     expect(game, Game, "gradient_descent")
-    step = parameter("step", step, lambda s: s >= 0, Status.BAD_STEP)
+    step = parameter("step", step, Status.BAD_STEP)
     weight = game.weight if isinstance(game, Simplex | Ball) else None
     root = None if weight is None else inverse_root(weight)
     stretch, radius = root, 1.0

@@ -33,7 +33,7 @@ def vovk_azoury_warmuth(game: Regression, ridge: ArrayLike = 1.0) -> Learner:
 
 
 def _ridge(ridge: ArrayLike) -> Array:
-    return parameter("ridge", ridge, lambda r: r >= 0, Status.BAD_RIDGE)
+    return parameter("ridge", ridge, Status.BAD_RIDGE)
 
 
 class Fit(NamedTuple):

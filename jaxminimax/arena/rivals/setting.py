@@ -1,9 +1,8 @@
 """What a rival reads from its game, and the checks on its own arguments."""
 
-from collections.abc import Callable
+import math
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
@@ -12,7 +11,7 @@ from jaxminimax.games.ball import Ball
 from jaxminimax.games.contract import Game
 from jaxminimax.games.regression import Regression
 from jaxminimax.games.simplex import Simplex
-from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
+from jaxminimax.games.status import Status, first_fault, is_concrete, poison, raise_if_known
 
 
 class Row(NamedTuple):
@@ -30,15 +29,16 @@ def expect(game: Any, kind: type[Game], rival: str) -> None:
         raise TypeError(f"{rival} takes {wanted}, got {type(game).__name__}")
 
 
-def parameter(name: str, value: ArrayLike, valid: Callable[[Array], Array], fault: Status) -> Array:
-    """A rival's scalar parameter. A bad one raises, or is NaN under tracing."""
-    value = as_float(value)
-    if value.ndim:
-        raise ValueError(f"{name} must be a scalar, got shape {value.shape}; use jax.vmap")
-    with jax.ensure_compile_time_eval():
-        status = first_fault((jnp.isfinite(value) & valid(value), fault))
-        raise_if_known(status)
-        return poison(value, status)
+def parameter(name: str, value: ArrayLike, fault: Status, most: float = math.inf) -> Array:
+    """A finite scalar from 0 to `most`. A bad one raises, or is NaN under tracing."""
+    array = as_float(value)
+    if array.ndim:
+        raise ValueError(f"{name} must be a scalar, got shape {array.shape}; use jax.vmap")
+    number = array.item() if is_concrete(array) else array
+    valid = (number >= 0) & (number <= most) & (number < math.inf)
+    if valid is False:
+        raise ValueError(f"{fault.message}, got {number}")
+    return array if valid is True else poison(array, first_fault((valid, fault)))
 
 
 def encoded(game: Game, y: ArrayLike) -> Array:
