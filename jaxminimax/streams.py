@@ -1,10 +1,10 @@
 """Many streams that advance together, each of which may join, skip a tick or start again."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,6 +13,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from jaxminimax.games.arrays import as_array, as_float, check_count
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.records import Result, State
+from jaxminimax.scans import scan
+from jaxminimax.storage.layout import filled, named_arrays
 from jaxminimax.storage.registry import register
 
 
@@ -49,8 +51,11 @@ def outline(tree: Any, batch_axes: int = 0) -> Any:
     return structure, [(leaf.shape[batch_axes:], leaf.dtype) for leaf in leaves]
 
 
+# Not an Equinox module, whose constructor and methods would each add 30 µs to a tick.
 @register
-class Streams(eqx.Module):
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Streams:
     """A fleet of independent streams. Every method gives a new fleet, and changes nothing.
 
     Arrays have one row for each stream. A bad outcome spoils only its own stream: its `status`
@@ -72,7 +77,7 @@ class Streams(eqx.Module):
 
     strategy: Strategy
     state: State
-    shape: tuple[int, ...] = eqx.field(static=True)
+    shape: tuple[int, ...] = dataclasses.field(metadata={"static": True})
 
     @classmethod
     def start(cls, strategy: Strategy, y: ArrayLike) -> "Streams":
@@ -120,6 +125,19 @@ class Streams(eqx.Module):
         predictions, state = _step(self, _batch(y), _optional(x), self._flags("skip", skip))
         return predictions, self._holding(state)
 
+    def play(
+        self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
+    ) -> tuple[Float[Array, "T n ..."], "Streams"]:
+        """Many ticks of `step` in one call. Every array has a leading axis of ticks."""
+        y, x, skip = _batch(y), _optional(x), None if skip is None else as_array(skip)
+        shapes = [rows.shape[:2] for rows in (y, x, skip) if rows is not None]
+        if y.ndim < 2 or set(shapes) != {(len(y), len(self))}:
+            raise ValueError(f"y, x and skip must begin with (ticks, {len(self)}), got {shapes}")
+        if skip is not None and (skip.dtype != bool or skip.ndim != 2):
+            raise ValueError(f"skip must be booleans of shape {shapes[0]}, got {skip.dtype}")
+        predictions, state = _play(self, y, x, skip)
+        return predictions, self._holding(state)
+
     def reset(self, which: ArrayLike) -> "Streams":
         """Starts again the streams where `which` is true. Shapes stay, so nothing recompiles."""
         return self._holding(_reset(self, self._flags("which", which)))
@@ -148,6 +166,29 @@ class Streams(eqx.Module):
     def result(self) -> Result:
         """Each stream's loss, regret and certificate so far."""
         return _result(self)
+
+    def export(
+        self, *, x: ArrayLike | None = None, skip: bool = False, **options: Any
+    ) -> "tuple[jax.export.Exported, dict[str, Array]]":
+        """`step` as a program that can be serialised and run with JAX alone, and its first state.
+
+        The state is a plain dict, and the strategy is built in:
+        `predictions, state = exported.call(state, y)`, with `x=` and `skip=` if asked for here.
+
+        Args:
+            x: An example of each tick's `x`, if there is one.
+            skip: Whether each tick takes a `skip` mask.
+            **options: For `jax.export.export`, such as `platforms`.
+        """
+
+        def step(state: dict[str, Array], y: Array, **rows: Array) -> tuple[Array, Any]:
+            predictions, streams = self._holding(filled(self.state, state)).step(y, **rows)
+            return predictions, named_arrays(streams.state)
+
+        rows = {"x": _optional(x), "skip": np.zeros(len(self), bool) if skip else None}
+        given = {name: array for name, array in rows.items() if array is not None}
+        state, y = named_arrays(self.state), self._zeros(len(self))
+        return jax.export.export(jax.jit(step), **options)(state, y, **given), state
 
     def _flags(self, name: str, flags: ArrayLike | None) -> Array | None:
         return None if flags is None else as_flags(name, flags, len(self))
@@ -200,6 +241,14 @@ def _update(streams: Streams, y: Array, x: Array | None, skip: Array | None) -> 
 @jax.jit
 def _step(streams: Streams, y: Array, x: Array | None, skip: Array | None) -> tuple[Array, State]:
     return _predict(streams, x), _update(streams, y, x, skip)
+
+
+@jax.jit
+def _play(streams: Streams, y: Array, x: Array | None, skip: Array | None) -> tuple[Array, State]:
+    def tick(state: State, row: tuple) -> tuple[State, Array]:
+        return _step(streams._holding(state), *row)[::-1]
+
+    return scan(tick, streams.state, (y, x, skip))[::-1]
 
 
 @jax.jit

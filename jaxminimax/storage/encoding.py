@@ -8,7 +8,6 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +15,7 @@ import numpy as np
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.records import State
 from jaxminimax.storage import layout
-from jaxminimax.storage.registry import known_classes
+from jaxminimax.storage.registry import CLASSES
 
 _SCALARS = (type(None), bool, int, float, str)
 
@@ -45,13 +44,13 @@ class Encoder:
             raise TypeError("a state is saved beside its strategy: save(path, strategy, state)")
         if isinstance(value, Strategy):
             return self.strategy(value)
-        if known_classes().get(type(value).__name__) is type(value):
+        if CLASSES.get(type(value).__name__) is type(value):
             names = [field.name for field in dataclasses.fields(value)]
             fields = dict(zip(names, self.siblings(getattr(value, n) for n in names), strict=True))
             return {"type": "module", "class": type(value).__name__, "fields": fields}
         raise TypeError(
             f"cannot save a {type(value).__name__}. A file holds games, strategies, states, "
-            "arrays, numbers, strings, None, lists, tuples, dicts, and Equinox modules given to "
+            "arrays, numbers, strings, None, lists, tuples, dicts, and classes given to "
             "jaxminimax.storage.register"
         )
 
@@ -161,8 +160,8 @@ class Decoder:
     def named(self, nodes: dict[str, Any]) -> dict[str, Any]:
         return {name: self.array(node) for name, node in nodes.items()}
 
-    def module(self, node: Any) -> eqx.Module:
-        cls = known_classes().get(node["class"])
+    def module(self, node: Any) -> Any:
+        cls = CLASSES.get(node["class"])
         if cls is None:
             raise Unusable(
                 f"it holds a {node['class']!r}, which is not a known class. If it is yours, give "

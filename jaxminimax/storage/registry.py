@@ -1,40 +1,37 @@
 """The classes that a file may name. Loading looks a name up here, and imports nothing."""
 
+import dataclasses
 from typing import TypeVar
 
-import equinox as eqx
+from jaxminimax.games.ball import Ball
+from jaxminimax.games.regression import Regression
+from jaxminimax.games.simplex import Simplex
+from jaxminimax.games.tracking import Banded, Bounded, Innovations, Smooth, StateSpace, Tracking
 
-Module = TypeVar("Module", bound=type[eqx.Module])
+Class = TypeVar("Class", bound=type)
 
-CLASSES: dict[str, type[eqx.Module]] = {}
+# These names and the classes' field names are part of the file format.
+_GAMES = (Ball, Regression, Simplex, Tracking)
+_PARTS = (Banded, Bounded, Innovations, Smooth, StateSpace)
+CLASSES: dict[str, type] = {cls.__name__: cls for cls in _GAMES + _PARTS}
 
 
-def register(cls: Module) -> Module:
-    """Lets `save` and `load` handle a game, or any other `eqx.Module`, of your own.
+def register(cls: Class) -> Class:
+    """Lets `save` and `load` handle a game of your own, or any Equinox module or dataclass.
 
     The class is stored by its name and its fields, so both the program that saves and the one
     that loads must register it.
 
     Example:
         >>> @register
-        ... class Sensor(eqx.Module):
+        ... @dataclasses.dataclass
+        ... class Sensor:
         ...     name: str
     """
-    if not (isinstance(cls, type) and issubclass(cls, eqx.Module)):
-        raise TypeError(f"register takes a subclass of equinox.Module, got {cls!r}")
-    holder = known_classes().get(cls.__name__, cls)
+    if not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
+        raise TypeError(f"register takes an Equinox module's class or a dataclass, got {cls!r}")
+    holder = CLASSES.get(cls.__name__, cls)
     if holder.__module__ != cls.__module__:
         raise ValueError(f"the name {cls.__name__} is taken by a class of {holder.__module__}")
     CLASSES[cls.__name__] = cls
     return cls
-
-
-def known_classes() -> dict[str, type[eqx.Module]]:
-    """Every class that can be saved, by name."""
-    found, pending = {}, [eqx.Module]
-    while pending:
-        cls = pending.pop()
-        pending += cls.__subclasses__()
-        if cls.__module__.startswith("jaxminimax.games."):
-            found[cls.__name__] = cls
-    return found | CLASSES

@@ -70,14 +70,15 @@ def descend(
         size = jnp.abs(jnp.where(first, value, run.losses[0]))
         size = jnp.where(size > 0, size, 1)
         gradient = jax.tree.map(lambda part: part / size, gradient)
-        changes, state = update(
-            gradient,
-            run.optimizer_state,
-            run.parameters,
-            value=value / size,
-            grad=gradient,
-            value_fn=lambda parameters: score(parameters)[0] / size,
-        )
+        with jax.numpy_dtype_promotion("standard"):  # optax relies on it.
+            changes, state = update(
+                gradient,
+                run.optimizer_state,
+                run.parameters,
+                value=value / size,
+                grad=gradient,
+                value_fn=lambda parameters: score(parameters)[0] / size,
+            )
 
         best, value = jnp.min(run.losses), jnp.where(finite, value, jnp.inf)
         losses = run.losses.at[run.steps].set(jnp.minimum(value, best) if searching else value)

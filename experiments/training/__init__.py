@@ -1,0 +1,1 @@
+"""Small models trained on real data, with and without the layers of `jaxminimax.nn`."""
