@@ -37,3 +37,7 @@ def test_labels_are_never_mathematics():
 def test_shapes_are_checked():
     with pytest.raises(ValueError, match=r"hindsight must have y's shape \(2,\), got \(3,\)"):
         plot.tracking([1, 2], [0, 1], [1, 2, 3])
+
+
+def test_a_notebook_gets_a_picture():
+    assert plot.tracking([1, 2], [0, 1])._repr_png_().startswith(b"\x89PNG")

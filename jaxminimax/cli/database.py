@@ -22,6 +22,10 @@ def database(failure: str) -> Iterator[Connection]:
         lines = str(error).partition("\n\n")[0].splitlines()
         cause = " ".join(line for line in lines if not line.startswith(("Original", "Possible")))
         raise ValueError(f"{failure}: {cause[:300]}") from error
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # How DuckDB passes on a Ctrl-C.
+            raise KeyboardInterrupt from error
+        raise
 
 
 def literal(text: str) -> str:

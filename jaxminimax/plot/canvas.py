@@ -1,5 +1,6 @@
 """What every picture shares: the figure, the colours, labels and long lines."""
 
+import io
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,14 @@ DATA, PREDICTION, HINDSIGHT, SHADE = "#555555", "#0072B2", "#E69F00", "#EEEEEE"
 MAX_POINTS = 4_000
 
 
+class _Picture(Figure):
+    """A figure that a notebook shows even if pyplot has never been used."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png")
+        return picture.getvalue()
+
+
 def panels(count: int = 1) -> tuple[Figure, list[Axes]]:
     """A figure with `count` panels, one above another. It opens no window.
 
@@ -29,7 +38,7 @@ def panels(count: int = 1) -> tuple[Figure, list[Axes]]:
     """
     # Fixed margins, in inches: a layout engine would draw the whole figure twice.
     height = 4.0 if count == 1 else 2.8
-    figure = Figure(figsize=(10, height * count), dpi=120)
+    figure = _Picture(figsize=(10, height * count), dpi=120)
     top, bottom = 0.65, 0.55
     box = (height - top - bottom) / (height * count)
     corners = [(row + bottom / height) / count for row in reversed(range(count))]
