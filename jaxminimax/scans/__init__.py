@@ -3,6 +3,7 @@
 from jaxminimax.scans import engines as engines  # Registers the lowering rules.
 from jaxminimax.scans.algebra import along, dot, outer, safe_sqrt, squared_norm
 from jaxminimax.scans.loops import Merged, linear_scan, scan, sweep
+from jaxminimax.scans.placement import while_loop
 from jaxminimax.scans.total import Total
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "scan",
     "squared_norm",
     "sweep",
+    "while_loop",
 ]

@@ -60,6 +60,12 @@ def on_accelerator(loop: Loop, *operands: Array) -> list[Array]:
     return _time_first(_unrolled, loop, *operands)
 
 
+def on_several_accelerators(loop: Loop, *operands: Array) -> list[Array]:
+    """A sharded batch of sweeps does not settle: the devices would have to agree on each skip."""
+    unsettled = loop.replace(kind="any") if loop.kind == "sweep" and loop.batch else loop
+    return on_accelerator(unsettled, *operands)
+
+
 def _tight(loop: Loop, *operands: Array) -> list[Array]:
     """The whole loop as one CPU kernel, if its step allows that."""
     entries = max([1, *map(_entries, equations(loop.step.jaxpr))])
@@ -117,14 +123,11 @@ def _pruned(function: Callable[..., list[Array]], *operands: Array) -> list[Arra
     return jax.core.eval_jaxpr(jaxpr, traced.consts, *compress(operands, used))
 
 
-def _lower(engine: Engine, context: Any, *operands: Any, loop: Loop) -> Any:
-    return mlir.lower_fun(functools.partial(engine, loop))(context, *operands)
+def _lower(alone: Engine, sharded: Engine, context: Any, *operands: Any, loop: Loop) -> Any:
+    whole = getattr(context.module_context.axis_context, "num_devices", None) == 1
+    engine = functools.partial(alone if whole else sharded, loop)
+    return mlir.lower_fun(engine)(context, *operands)
 
 
-def _lower_for_cpu(context: Any, *operands: Any, loop: Loop) -> Any:
-    alone = getattr(context.module_context.axis_context, "num_devices", None) == 1
-    return _lower(on_one_cpu if alone else on_several_cpus, context, *operands, loop=loop)
-
-
-mlir.register_lowering(loop_p, functools.partial(_lower, on_accelerator))
-mlir.register_lowering(loop_p, _lower_for_cpu, platform="cpu")
+mlir.register_lowering(loop_p, functools.partial(_lower, on_accelerator, on_several_accelerators))
+mlir.register_lowering(loop_p, functools.partial(_lower, on_one_cpu, on_several_cpus), "cpu")

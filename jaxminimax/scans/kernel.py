@@ -7,6 +7,7 @@ ignores the attribute computes the same values, more slowly.
 """
 
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 import jax
@@ -16,7 +17,7 @@ from jax import lax
 from jax.extend import core
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func, stablehlo
-from jax.interpreters import mlir
+from jax.interpreters import mlir, partial_eval
 from jaxtyping import Array
 
 from jaxminimax.scans import scalars
@@ -24,11 +25,12 @@ from jaxminimax.scans.program import equations
 
 # Such a kernel cannot call XLA's runtime, which products, scatters and factorisations do.
 _SELF_CONTAINED = {
-    *scalars.CALLS, *scalars.ELEMENTWISE, *scalars.REDUCTIONS, *scalars.REARRANGEMENTS,
-    "kernel", "while", "cond", "dynamic_slice", "dynamic_update_slice", "optimization_barrier",
-    "bitcast_convert_type",
+    *scalars.CALLS, *scalars.ELEMENTWISE, *scalars.REARRANGEMENTS,
+    "kernel", "while", "cond", "bitcast_convert_type",
+    "dynamic_slice", "dynamic_update_slice", "gather",
+    "random_seed", "random_wrap", "random_unwrap", "random_split", "random_fold_in", "random_bits",
 }  # fmt: skip
-
+_REDUCING = {*scalars.REDUCTIONS, "argmax", "argmin", "cumsum"}
 # XLA hands a reduction of more entries than this to a library.
 MOST_ENTRIES = 4095
 
@@ -56,15 +58,16 @@ def repeat(count: int | Array, body: Callable[[Array, Any], Any], state: Any) ->
 
 def _kernel(function: Callable[[Any], Any], operand: Any) -> Any:
     traced, shapes = jax.make_jaxpr(function, return_shape=True)(operand)
-    if not all(map(_is_self_contained, equations(traced.jaxpr))):
+    jaxpr, used = partial_eval.dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
+    if not all(map(_is_self_contained, equations(jaxpr))):
         raise NotSelfContained
-    results = _kernel_p.bind(*traced.consts, *jax.tree.leaves(operand), jaxpr=traced.jaxpr)
+    results = _kernel_p.bind(*traced.consts, *compress(jax.tree.leaves(operand), used), jaxpr=jaxpr)
     return jax.tree.structure(shapes).unflatten(results)
 
 
 def _is_self_contained(equation: core.JaxprEqn) -> bool:
     name = equation.primitive.name
-    if name in scalars.REDUCTIONS:
+    if name in _REDUCING:
         return equation.invars[0].aval.size <= MOST_ENTRIES  # pyright: ignore
     return name in _SELF_CONTAINED
 

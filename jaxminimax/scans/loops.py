@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxminimax.scans.primitive import bind_loop, is_placed
+from jaxminimax.scans.placement import is_placed, on_mesh, placed_for
+from jaxminimax.scans.primitive import bind_loop
 from jaxminimax.scans.program import Kind, Merge, equations, fill, merge_rounds
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
@@ -125,18 +126,19 @@ def _types(tree: Any) -> Any:
 def _is_ordinary(arrays: list[Any], length: Any) -> bool:
     """Whether the engines apply: sizes are known, and no type says where an array lives."""
     sizes = [length, *(size for x in arrays for size in jnp.shape(x))]
-    mesh = jax.sharding.get_abstract_mesh()
     return (
         all(isinstance(size, int) for size in sizes)
         and length > 0
-        and not (mesh.manual_axes or mesh.explicit_axes or jax.config.jax_disable_jit)  # pyright: ignore
+        and not jax.sharding.get_abstract_mesh().explicit_axes
+        and not jax.config.jax_disable_jit  # pyright: ignore[reportAttributeAccessIssue]
         and not any(is_placed(x) for x in arrays if isinstance(x, jax.Array))
     )
 
 
 def _plain(step: Step, init: Any, xs: Any, length: int | None, reverse: bool) -> tuple[Any, Any]:
     """`lax.scan` itself, which also words the errors."""
-    carry, outputs = lax.scan(step, init, xs, length, reverse)
+    init = placed_for(lambda carry: step(carry, jax.tree.map(lambda x: x[0], xs))[0], init)
+    carry, outputs = on_mesh(lax.scan(step, init, xs, length, reverse))
     return carry, jax.tree.map(
         lambda x: merge_rounds(x.merge, x.value) if _is_merged(x) else x,
         outputs,

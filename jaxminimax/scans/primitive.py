@@ -16,6 +16,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, partial_eval
 from jaxtyping import Array
 
+from jaxminimax.scans.placement import is_placed
 from jaxminimax.scans.program import Kind, Loop, Merge, Port, blank, fill, merge_rounds
 
 loop_p = core.Primitive("loop")
@@ -40,12 +41,6 @@ def bind_loop(
     outputs = (Port(False),) * len(init) + tuple(Port(merge is None) for merge in merges)
     loop = Loop(traced, len(constants), tuple(merges), length, reverse, kind, inputs, outputs)
     return loop_p.bind(*fixed, *rows, loop=loop)
-
-
-def is_placed(array: Any) -> bool:
-    """Whether the array's type says how it is sharded, as under `shard_map` or explicit axes."""
-    mesh = jax.typeof(array).sharding.mesh
-    return bool(mesh.manual_axes or mesh.explicit_axes)
 
 
 def _batch(

@@ -212,6 +212,8 @@ def _reach(closed: core.ClosedJaxpr, marked: list[bool], smooth: bool) -> list[b
             continue
         if name == "jit":
             results = compress(results, _reach(equation.params["jaxpr"], operands, smooth))
+        elif name == "optimization_barrier":
+            results = compress(results, operands)
         reached.update(v for v in results if not smooth or is_smooth(v.aval))
     return flags(jaxpr.outvars)
 

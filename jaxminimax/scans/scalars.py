@@ -25,7 +25,13 @@ SMALL = 16  # The most entries in an array that is split.
 _LONGEST_AXIS = 4  # A longer vector is as fast whole, and compiles sooner.
 _MOST_SCALARS = 2500  # Past this many operations, compiling takes longer than splitting saves.
 
-CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr"}
+# Primitives that only call a jaxpr, with the parameter that holds it.
+CALLS = {
+    "jit": "jaxpr",
+    "remat2": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+}
 
 # Elementwise primitives, with what folds them when every operand is a constant.
 ELEMENTWISE: dict[str, Callable[..., Any] | None] = {
@@ -72,6 +78,15 @@ def _pad(x: Any, value: Any, *, padding_config: Any) -> Any:
     return x
 
 
+def _barrier(*arrays: Any) -> list[Any]:
+    traced = [x for array in arrays for x in array.flat if not _is_constant(x)]
+    held = iter(lax.optimization_barrier(traced))
+    return [
+        pack([x if _is_constant(x) else next(held) for x in array.flat], array.shape)
+        for array in arrays
+    ]
+
+
 REARRANGEMENTS: dict[str, Callable[..., Any]] = {
     "broadcast_in_dim": _broadcast,
     "slice": _slice,
@@ -90,6 +105,7 @@ REARRANGEMENTS: dict[str, Callable[..., Any]] = {
     "iota": lambda *, dtype, shape, dimension, **_: split(
         np.indices(shape)[dimension].astype(dtype)
     ),
+    "optimization_barrier": _barrier,
     "copy": lambda x: x,
     "stop_gradient": lambda x: x,  # Every derivative has been taken by now.
 }
@@ -166,9 +182,9 @@ class Interpreter:
         self.splitting, self.spell_products = splitting, spell_products
         self.seen: dict[Any, tuple[Any, Any]] = {}
 
-    def run(self, closed: core.ClosedJaxpr, operands: Sequence[Any]) -> list[Any]:
-        jaxpr = closed.jaxpr
-        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *operands]))  # noqa: B905
+    def run(self, closed: Any, operands: Sequence[Any]) -> list[Any]:
+        jaxpr, consts = getattr(closed, "jaxpr", closed), getattr(closed, "consts", [])
+        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *operands], strict=True))
 
         def read(atom: Any, as_scalars: bool = False) -> Any:
             if isinstance(atom, core.Literal):

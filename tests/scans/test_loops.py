@@ -175,6 +175,7 @@ reversed_slope.defvjp(lambda x: (x, None), lambda _, cotangent: (-cotangent,))
 AWKWARD = {
     "custom_jvp": lambda m, y: leaky(m + y) + lax.stop_gradient(m) * y,
     "custom_vjp": lambda m, y: reversed_slope(m * y),
+    "lookup": lambda m, y: m * jnp.linspace(0, 1, 50)[(9 * y + jnp.arange(2.0)).astype(int)][None],
     "indexing": lambda m, y: m.at[0, 1].add(y) + m[(y > 0).astype(int)][None] + jnp.diag(m[0]),
     "rearranging": lambda m, y: jnp.pad(m[::-1, 1:].T, ((1, 0), (0, 0))) + jnp.stack([*m], 1) * y,
     "products": lambda m, y: jnp.einsum("ij,kj,k->ik", m, m, m[0]) + y * jnp.eye(2) * jnp.max(m),
@@ -183,6 +184,8 @@ AWKWARD = {
     "solve": lambda m, y: jnp.linalg.solve(m * y + 3 * jnp.eye(2), m),
     "nested": lambda m, y: scan(lambda m, k: (jnp.cos(m * y + k), None), m, jnp.arange(3.0))[0],
     "random": lambda m, y: m * y + jax.random.normal(jax.random.key((9 * y).astype(int)), (2, 2)),
+    "checkpoint": jax.checkpoint(lambda m, y: jnp.cumsum(m * y, 0) + jnp.argmax(m).astype(float)),
+    "barrier": lambda m, y: jnp.multiply(*lax.optimization_barrier((m + y, jnp.eye(2)))),
     "unused": lambda m, y: 0 * y * m + 1,
 }
 
@@ -198,7 +201,8 @@ def test_any_step_is_allowed(name):
     check(both, jnp.asarray(RNG.normal(size=(9, 5))), body=body)
 
 
-def test_keys_can_be_carried():
+@pytest.mark.parametrize("generator", ["threefry2x32", "rbg"])
+def test_keys_can_be_carried(generator):
     def body(loop, key):
         def step(key, _):
             key, draw = jax.random.split(key)
@@ -206,7 +210,7 @@ def test_keys_can_be_carried():
 
         return loop(step, key, length=4)[1]
 
-    check(jax.vmap, jax.random.split(jax.random.key(0), 9), body=body)
+    check(jax.vmap, jax.random.split(jax.random.key(0, impl=generator), 9), body=body)
 
 
 def test_mistakes_get_the_errors_of_lax_scan():

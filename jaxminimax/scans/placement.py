@@ -1,0 +1,51 @@
+"""Loops where types say how arrays are sharded: on explicit mesh axes, and under `shard_map`.
+
+A loop's first state is often made of constants, whose types lack what the later states' have.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import lax
+from jax.sharding import PartitionSpec
+
+
+def is_placed(array: Any) -> bool:
+    """Whether the array's type says where it lives."""
+    return bool(jax.typeof(array).sharding.mesh.explicit_axes or _varying_axes(array))
+
+
+def on_mesh(tree: Any) -> Any:
+    """Replicates constants over the current mesh's explicit axes, so that `vmap` can shard them."""
+    if not jax.sharding.get_abstract_mesh().explicit_axes:
+        return tree
+    return jax.tree.map(
+        lambda x: jax.reshard(x, PartitionSpec()) if jax.typeof(x).sharding.mesh.empty else x, tree
+    )
+
+
+def placed_for(body: Callable[[Any], Any], state: Any) -> Any:
+    """`state`, with the type that it will have once a loop has applied `body` to it."""
+    state = on_mesh(state)
+    while jax.sharding.get_abstract_mesh().manual_axes:
+        leaves, structure = jax.tree.flatten(state)
+        after = jax.make_jaxpr(body)(state).out_avals
+        missing = [
+            tuple(aval.manual_axis_type.varying - _varying_axes(x))
+            for x, aval in zip(leaves, after, strict=False)
+        ]
+        if not any(missing):
+            break
+        pairs = zip(leaves, missing, strict=True)
+        state = structure.unflatten([lax.pcast(x, axes, to="varying") for x, axes in pairs])
+    return state
+
+
+def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
+    """`lax.while_loop`, whose first state may be constants on any mesh."""
+    return lax.while_loop(condition, body, placed_for(body, state))
+
+
+def _varying_axes(array: Any) -> frozenset[Any]:
+    return jax.typeof(array).manual_axis_type.varying
