@@ -101,7 +101,9 @@ def test_an_ellipsoid_is_the_ball_in_other_coordinates(size):
     result = jm.play(strategy, y)
     assert_allclose(result.predictions, moves)
     assert_allclose(result.regret, loss(metric, moves, y) - loss(metric, y.mean(axis=0), y))
-    assert_allclose(jm.regret(strategy.game, 0 * y, y), loss(metric, 0, y) - result.comparator_loss)
+    assert_allclose(
+        jax.jit(type(strategy).total_loss)(strategy, 0 * y, y, None), loss(metric, 0, y)
+    )
     assert result.certificate.in_domain == (size == 1)
     assert_allclose(result.certificate.guarantee, (size / 1.1) ** 2 * lam.sum())
     assert result.regret < result.certificate.guarantee

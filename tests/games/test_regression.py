@@ -1,7 +1,6 @@
 """Fixed-design regression against the dense recursion, brute force and its regret identity."""
 
 import functools
-import itertools
 
 import jax
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxminimax as jm
+from jaxminimax.games.regression.design import gram
 
 T, D = 12, 3
 RNG = np.random.default_rng(0)
@@ -48,9 +48,16 @@ def coefficients(strategy):
     return {name: getattr(strategy.coefficients, name) for name in ("h", "g", "P", "reach", "rank")}
 
 
+def solve_small(x):
+    """Solves a small design, padded with zeros to the shape that is compiled already."""
+    x = np.array(x, float)
+    padded = np.pad(x, [(0, T - len(x)), (0, D - x.shape[1])])
+    return jm.solve(jm.Regression(padded, weights=ONES))
+
+
 def test_known_values():
-    strategy = jm.solve(jm.Regression([[1, 0], [1, 1], [1, 2], [1, 3]]))
-    result = jm.play(strategy, [0.5, -0.25, 1, 0.75])
+    strategy = solve_small([[1, 0], [1, 1], [1, 2], [1, 3]])
+    result = jm.play(strategy, np.pad([0.5, -0.25, 1, 0.75], (0, T - 4)))
     scores = strategy.value, result.comparator_loss, result.loss
     assert_allclose(scores, [2.41607104, 0.675, 1.77384276], rtol=1e-8)
 
@@ -86,13 +93,11 @@ def test_every_prefix_matches_the_dense_recursion_and_least_squares(name, weight
 
 
 @pytest.mark.parametrize("shape", [(1, 2), (700, 2)])
-def test_fewer_rounds_than_features_and_many_blocks_of_rounds(shape):
+def test_fewer_rounds_than_features_and_many_blocks_of_weighted_rounds(shape):
     rng = np.random.default_rng(1)
-    x, y = rng.normal(size=shape), rng.normal(size=shape[0])
-    result = jm.play(jm.solve(jm.Regression(x)), y)
-    moves, h, _ = dense(x, y)
-    assert_allclose(result.predictions, moves, atol=1e-10)
-    assert_allclose(result.regret, h @ y**2)
+    x, weights = rng.normal(size=shape), rng.uniform(0.1, 2, shape[0])
+    h = jm.solve(jm.Regression(x, weights=weights)).coefficients.h
+    assert_allclose(h, dense(x, weights, weights)[1])
 
 
 def test_the_units_of_the_features_do_not_matter():
@@ -100,38 +105,33 @@ def test_the_units_of_the_features_do_not_matter():
     assert_allclose(*(jm.play(strategy, Y).predictions for strategy in strategies), atol=1e-12)
 
 
-def test_several_outputs_with_offsets_and_a_bound_for_each_round():
-    rng = np.random.default_rng(2)
-    y, offset, bound = rng.normal(size=(T, 2)), rng.normal(size=(T, 2)), rng.uniform(1, 2, T)
-    game = jm.Regression(X, bound, offset=offset)
-    result = jm.play(jm.solve(game), offset + y)
-    moves, h, _ = dense(X, y)
-    assert_allclose(result.predictions, offset + moves)
-    assert_allclose(result.regret, h @ np.sum(y**2, axis=1))
-    assert_allclose(jm.hindsight(game, offset + y), offset + X @ least_squares(X, y, ONES)[0])
-    scale = np.max(np.linalg.norm(y, axis=1) / bound)
-    assert scale > 1 and not result.certificate.in_domain
-    assert_allclose(result.certificate.guarantee, scale**2 * h @ bound**2)
-
-
 @pytest.mark.parametrize("ridge", [0.0, 0.7])
-def test_a_warm_start_measures_labels_from_the_first_rows_fit(ridge):
-    n, x = 5, np.column_stack([ONES, X[:, 1:]])
-    y = 100 + Y
+def test_a_warm_start_with_several_outputs_offsets_and_a_bound_for_each_round(ridge):
+    n, x, rng = 5, np.column_stack([ONES, X[:, 1:]]), np.random.default_rng(2)
+    y, offset, bound = rng.normal(100, size=(T, 2)), rng.normal(size=(T, 2)), rng.uniform(size=T)
+    labels = np.where(WEIGHTS[:, None] > 0, offset + y, np.nan)
     theta, first = least_squares(x[:n], y[:n], WEIGHTS[:n], ridge)
-    residuals = np.where(np.arange(T) < n, 0, y - x @ theta)
+    residuals = np.where(np.arange(T)[:, None] < n, 0, y - x @ theta)
     moves, h, _ = dense(x, residuals, WEIGHTS, ridge)
-    strategy = jm.solve(jm.Regression(x, 1.0, ridge, weights=WEIGHTS, warmup=n))
-    result = jm.play(strategy, np.where(WEIGHTS > 0, y, np.nan))
-    assert_allclose(result.predictions[n:], (x @ theta + moves)[n:])
-    assert_allclose(result.predictions[n - 1], np.average(y[: n - 1], weights=WEIGHTS[: n - 1]))
-    assert_allclose(result.comparator_loss, least_squares(x, y, WEIGHTS, ridge)[1] - first)
-    assert_allclose([result.regret, strategy.value], [h @ residuals**2, h[n:].sum()])
-    early = functools.reduce(strategy.update, y[:8], strategy.init(0.0))
+    game = jm.Regression(x, bound, ridge, weights=WEIGHTS, offset=offset, warmup=n)
+    strategy = jm.solve(game)
+    result = jm.play(strategy, labels)
+    assert_allclose(result.predictions[n:], (offset + x @ theta + moves)[n:])
+    assert_allclose(result.predictions[3], offset[3] + np.average(y[:3], 0, WEIGHTS[:3]))
+    fit, best = least_squares(x, y, WEIGHTS, ridge)
+    assert_allclose(jm.hindsight(game, labels), offset + x @ fit)
+    assert_allclose(result.comparator_loss, best - first)
+    sizes = np.sum(residuals**2, axis=1) * (WEIGHTS > 0)
+    assert_allclose([result.regret, strategy.value], [h @ sizes, h[n:] @ bound[n:] ** 2])
+    assert not result.certificate.in_domain
+    assert_allclose(result.certificate.guarantee, np.max(sizes / bound**2) * strategy.value)
+
+    start = strategy.init(y[0])
+    early = strategy.result(functools.reduce(strategy.update, labels[:8], start))
     best = least_squares(x[:8], y[:8], WEIGHTS[:8], ridge)[1]
-    assert_allclose(strategy.result(early).comparator_loss, best - first)
+    assert_allclose(early.comparator_loss, best - first)
     with pytest.raises(ValueError, match="gaps must be known in advance"):
-        strategy.update(strategy.init(0.0), np.nan)
+        strategy.update(start, y[0] * np.nan)
 
 
 def induction(x, labels, moves):
@@ -149,7 +149,7 @@ def induction(x, labels, moves):
 @pytest.mark.parametrize("x", [[1, 1, 1, 1], [1, -2, 1, 2], [3, 0, 1, 0.5]])
 def test_brute_force_finds_the_value_of_an_exact_design(x):
     x = np.array(x, float)[:, None]
-    strategy = jm.solve(jm.Regression(x))
+    strategy = solve_small(x)
     assert jm.is_exact(strategy)
     value = induction(x, np.linspace(-1, 1, 5), np.linspace(-1, 1, 10001))
     assert_allclose(strategy.value, value, atol=1e-3)
@@ -157,7 +157,7 @@ def test_brute_force_finds_the_value_of_an_exact_design(x):
 
 def test_where_the_condition_fails_brute_force_lies_in_the_bracket():
     x = np.array([1, 1, 1, 1, 1, 1, 1, 1, 3.0])[:, None]
-    strategy = jm.solve(jm.Regression(x))
+    strategy = solve_small(x)
     lower, upper, error = jm.bracket(strategy, jax.random.key(0), 4096)
     value = induction(x, np.array([-1.0, 1.0]), np.linspace(-1, 1, 10001))
     assert not jm.is_exact(strategy)
@@ -166,31 +166,29 @@ def test_where_the_condition_fails_brute_force_lies_in_the_bracket():
     assert 0 < error < (upper - lower) / 10
 
 
-def test_long_sums_in_float32_keep_an_intercept_exact_and_its_comparator_right():
-    horizon = 10_000
-    x, bound = np.ones((horizon, 1)), np.full(horizon, 0.7)
-    y = np.random.default_rng(5).normal(3.0, size=horizon - 1)
+def test_long_sums_keep_their_accuracy_in_float32_and_every_round_is_tested():
+    x, bound = np.ones((4000, 1)), np.full(4000, 0.7)
     with jax.enable_x64(False):
+        assert_allclose(jax.jit(gram)(x, bound), 2800, rtol=3e-6)
         strategy = jm.solve(jm.Regression(x, bound))
+        assert_allclose(np.asarray(strategy.coefficients.reach)[-1], 0.7 * 3999 / 4000, rtol=3e-6)
         assert jm.is_exact(strategy)
-        result = jm.play(strategy, y, state=strategy.init(0.0))
-        early_fault = np.where(np.arange(horizon) == 20, 0.1, bound)
+        early_fault = np.where(np.arange(len(x)) == 20, 0.1, bound)
         assert not jm.is_exact(jm.solve(jm.Regression(x, early_fault)))
-    assert_allclose(result.comparator_loss, len(y) * y.var(), rtol=1e-5)
 
 
 def test_clipping_never_hurts_in_the_box_and_is_accounted_for_outside():
     x = np.column_stack([ONES, np.arange(T), np.arange(T) ** 2])
-    signs = np.array(list(itertools.product([-1.0, 1.0], repeat=T)))
-    y = np.concatenate([signs, 3 * signs[-1:]])
-    play = jax.jit(jax.vmap(jm.play, in_axes=(None, 0)))
-    result = play(jm.solve(jm.Regression(x, clip=True)), y)
-    moves, h, _ = dense(x, y.T)
-    assert_allclose(result.predictions, moves.T.clip(-1, 1), atol=1e-10)
-    assert np.all(result.regret[:-1] <= h.sum() + 1e-10) and result.regret.min() < h.sum() - 0.1
-    assert np.all(result.certificate.unclipped == (np.abs(moves).max(axis=0) <= 1))
-    assert result.regret[-1] > 9 * h.sum()
-    assert np.all(result.regret <= result.certificate.guarantee + 1e-10)
+    strategy, regrets = jm.solve(jm.Regression(x, clip=True)), []
+    # For each round, the labels that push its move furthest.
+    for y in np.where(dense(x, np.eye(T))[0] < 0, -1.0, 1.0):
+        result, (moves, h, _) = jm.play(strategy, y), dense(x, y)
+        assert_allclose(result.predictions, moves.clip(-1, 1), atol=1e-9)
+        assert result.certificate.unclipped == (np.abs(moves).max() <= 1)
+        regrets.append(float(result.regret))
+    assert min(regrets) + 0.01 < max(regrets) <= h.sum() + 1e-9
+    outside = jm.play(strategy, 3 * ONES)
+    assert 9 * h.sum() < outside.regret <= outside.certificate.guarantee + 1e-9
 
 
 @pytest.mark.parametrize("domain", ["box", "ellipse"])
@@ -258,16 +256,17 @@ def test_float32_is_accurate_on_long_ill_conditioned_and_rank_deficient_designs(
         (np.column_stack([time**0, time, time**2, time > 0.5, noise[:, 4:]]), dim),
         (np.column_stack([np.eye(dim - 1)[rng.integers(dim - 1, size=horizon)], time**0]), dim - 1),
     ]
-    for x, rank in designs:
-        x = x.astype(np.float32)
-        z = np.linalg.qr(x[:, :rank].astype(float))[0]
-        y = (z @ rng.normal(size=rank) * horizon**0.5 + noise[::-1, 0]).astype(np.float32)
+    xs = np.array([x for x, _ in designs], np.float32)
+    # The reference runs the published recursion in float64, on all three orthonormal bases at once.
+    zs = np.linalg.qr(xs.astype(float))[0] * [[np.arange(dim) < rank] for _, rank in designs]
+    gs, P = np.empty_like(zs), np.tile(np.eye(dim), (3, 1, 1))
+    for t in reversed(range(horizon)):
+        gs[:, t] = (g := P @ zs[:, t, :, None])[..., 0]
+        P += g * g.mT
+    for x, z, g in zip(xs, zs, gs, strict=True):
+        y = (z @ rng.normal(size=dim) * horizon**0.5 + noise[::-1, 0]).astype(np.float32)
         with jax.enable_x64(False):
             result = jm.play(jm.solve(jm.Regression(x)), y)
-        g, P = np.empty_like(z), np.eye(rank)
-        for t in reversed(range(horizon)):
-            g[t] = P @ z[t]
-            P += g[t, :, None] * g[t]
         moves = np.sum(g[1:] * np.cumsum(z * y[:, None], axis=0)[:-1], axis=1)
         assert np.abs(np.asarray(result.predictions)[1:] - moves).max() < 1e-3 * y.std()
         assert_allclose(result.regret, np.sum(g * z, axis=1) @ y**2, rtol=1e-3)

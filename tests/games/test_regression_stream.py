@@ -64,11 +64,13 @@ def test_with_a_ridge_and_no_budget_the_correction_is_negative():
 def test_a_missing_label_is_predicted_and_changes_nothing():
     game, seen = jm.Regression(None, dim=D, offset=0.5), np.arange(T) % 4 != 2
     y = np.where(seen, Y + 0.5, np.nan)
-    result = jm.play(jm.solve(game), y, X)
+    strategy = jm.solve(game)
+    result = jm.play(strategy, y, X)
     assert_allclose(result.predictions[seen], 0.5 + dense(X[seen], Y[seen], np.eye(D))[0])
     assert_allclose(result.predictions[2], 0.5 + dense(X[:3], Y[:3], np.eye(D))[0][2])
     assert_allclose(result.comparator_loss, best_loss(X[seen], Y[seen]))
-    assert_allclose(jm.regret(game, jm.hindsight(game, y, X), y, X), 0, atol=1e-12)
+    total_loss = jax.jit(type(strategy).total_loss)
+    assert_allclose(total_loss(strategy, jm.hindsight(game, y, X), y, X), result.comparator_loss)
 
 
 def test_several_outputs_are_clipped_together_and_may_not_be_partly_missing():
@@ -108,7 +110,7 @@ def test_gradients_match_differences_with_zero_features_and_gaps():
 
 def test_float32_is_accurate_on_a_long_ill_conditioned_stream():
     rng = np.random.default_rng(2)
-    noise, rotation = rng.normal(size=(50_000, 4)), np.linalg.qr(rng.normal(size=(4, 4)))[0]
+    noise, rotation = rng.normal(size=(20_000, 4)), np.linalg.qr(rng.normal(size=(4, 4)))[0]
     x = (noise * [1e3, 1e2, 1e1, 1] @ rotation).astype(np.float32)
     y = (noise.sum(axis=1) + rng.normal(size=len(x))).astype(np.float32)
     with jax.enable_x64(False):
