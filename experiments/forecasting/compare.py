@@ -75,26 +75,34 @@ def line(series: list[Series], predictions: list[NDArray], forecasts: list[Colum
 
 
 def time_m3(folder: Path) -> None:
-    series = load("M3")
+    """Prints the times, and the coverage of the intervals that were timed."""
+    series, forecasts = load("M3"), []
     print("| Fit and forecast all of M3 | CPU seconds |\n|---|---|")
     for name, level in (("first call", None), ("again", None), ("with intervals", LEVELS)):
         start = time.process_time()
-        multi_step(series, level)
+        forecasts = multi_step(series, level)
         print(f"| Forecaster, {name} | {time.process_time() - start:.1f} |")
     for peer in PEERS:
         if seconds := [row["seconds"] for row in results(folder, peer, "M3")]:
             note = f", extrapolated from {len(seconds)} series" * (len(seconds) < len(series))
             print(f"| {peer}{note} | {np.mean(seconds) * len(series):.1f} |")
+    coverage_by_season(series, forecasts)
+
+
+def coverage_by_season(series: list[Series], forecasts: list[Columns]) -> None:
+    print("\n| M3's season | Median training rows | Coverage, all steps |\n|---|---|---|")
+    for season in sorted({s.season for s in series}):
+        own = [i for i, s in enumerate(series) if s.season == season]
+        part, made = [series[i] for i in own], [forecasts[i] for i in own]
+        covered = " / ".join(f"{coverage(part, made, level, None):.1f}" for level in LEVELS)
+        print(f"| {season} | {np.median([len(s.train) for s in part]):.0f} | {covered} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only-time", action="store_true")
     arguments = parser.parse_args()
     time_m3(arguments.folder)
-    if arguments.only_time:
-        return
     print("\n| Series | Method | One step | MASE | sMAPE | Coverage, step 1 | All steps |")
     print("|---|---|---|---|---|---|---|")
     for collection in NAMES:
