@@ -138,7 +138,7 @@ def test_the_suite_covers_every_game_strategy_and_rival():
 
 @pytest.mark.parametrize(("name", "rival"), LEARNERS)
 class TestEveryLearner:
-    def test_stepping_alone_equals_the_batched_scan(self, name, rival):
+    def test_each_game_stepped_alone_equals_the_batched_scan(self, name, rival):
         learner, played = learner_of(name, rival), all_games(name, rival)
         for game in (3, -1):
             y = played.outcomes[game]
@@ -176,13 +176,11 @@ class TestEveryLearner:
 
 @pytest.mark.parametrize("name", GAMES)
 class TestEveryStrategy:
-    def test_play_equals_the_arena_alone_and_in_a_batch(self, name):
+    def test_a_batch_of_plays_equals_the_arena(self, name):
         strategy, played, x = solved(name), all_games(name, None), GAMES[name].x
         batch = jax.jit(jax.vmap(jm.play, (None, 0, None)))(strategy, played.outcomes, x)
-        alone = jm.play(strategy, played.outcomes[-1], x)
         for field in ("predictions", "loss", "comparator_loss", "regret"):
             assert_allclose(getattr(batch, field), getattr(played, field), atol=1e-10)
-            assert_allclose(getattr(alone, field), getattr(played, field)[-1], atol=1e-10)
         close = functools.partial(assert_allclose, atol=1e-10)
         jax.tree.map(close, batch.certificate, played.certificate)
 

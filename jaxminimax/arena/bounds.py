@@ -39,6 +39,7 @@ def bracket(
 
     The upper bound is `strategy.value`. The lower one is the expected regret of the best response
     to the maximin law, which is to predict the law's mean. The two meet if the strategy is exact.
+    Where that regret is negative the bound is 0, which outcomes at the domain's centre force.
 
     Args:
         game: A game with a horizon, or its strategy.
@@ -84,7 +85,8 @@ def _bracket(strategy: Strategy, key: PRNGKeyArray, samples: int, plan: Plan) ->
 
     shortfalls = jax.vmap(shortfall)(jax.random.split(key, samples))
     lower = strategy.value - jnp.maximum(jnp.mean(shortfalls), 0)
-    return Bracket(lower, strategy.value, jnp.std(shortfalls, ddof=1) / samples**0.5)
+    error = jnp.where(lower < 0, 0, jnp.std(shortfalls, ddof=1) / samples**0.5)
+    return Bracket(jnp.maximum(lower, 0), strategy.value, error)
 
 
 def worst_case(

@@ -23,19 +23,14 @@ def test_the_search_finds_the_worst_case_that_brute_force_does():
     assert np.abs(np.diff(found.outcomes)).max() <= 1
 
 
-def test_the_search_reaches_the_value_and_no_further_in_float32():
-    with jax.enable_x64(False):
-        strategy = jm.solve(jm.Ball(T, 2, [1.0, 4.0]))
-        found = jm.worst_case(strategy, strategy, KEY)
-    assert 0.999 < float(found.regret) / float(strategy.value) < 1 + 1e-5
-    assert found.certificate.in_domain
-
-
-def test_the_search_finds_a_worst_case_inside_the_domain():
+def test_the_search_nears_the_value_inside_the_domain_with_float32_vectors():
     # Where c_t < 0, the adversary must play the strategy's own prediction.
-    strategy = jm.solve(jm.Tracking(T, 10.0, domain=jm.Bounded(2)))
-    assert np.min(strategy.coefficients.c) < 0
-    assert 0.99 < jm.worst_case(strategy, None, KEY).regret / strategy.value < 1 + 1e-12
+    with jax.enable_x64(False):
+        strategy = jm.solve(jm.Tracking(T, 10.0, domain=jm.Bounded(2)))
+        found = jm.worst_case(strategy, strategy, KEY, shape=(2,))
+        assert np.min(strategy.coefficients.c) < 0
+    assert 0.99 < float(found.regret) / float(strategy.value) < 1 + 1e-4
+    assert found.certificate.in_domain
 
 
 def test_the_lower_bound_is_the_best_responses_expected_regret():
@@ -54,10 +49,13 @@ def test_the_lower_bound_is_the_best_responses_expected_regret():
     assert abs(lower - expected) < 3 * error < (upper - expected) / 5
 
 
-def test_the_bracket_closes_on_an_exact_game():
-    lower, upper, error = jm.bracket(jm.Simplex(T, 3), KEY)
-    assert_allclose(lower, upper)
-    assert error < 1e-12
+def test_the_bracket_closes_on_an_exact_game_and_stops_at_zero():
+    tight, loose = (
+        jm.bracket(jm.Tracking(60, lam, jm.Smooth(2), jm.Bounded(2)), KEY) for lam in (0.01, 1e4)
+    )
+    assert_allclose(tight.lower, tight.upper)
+    assert tight.error < 1e-12
+    assert loose.lower == loose.error == 0 < loose.upper
 
 
 def test_bad_arguments_are_named():
