@@ -103,7 +103,9 @@ class StreamStrategy(Strategy):
         assert signals.innovation is not None
         fitted = jnp.sum(scored * fit * signals.innovation**2)
         entry = entry_of(signals, c, scored, self.game.bound)
-        return memory, entry._replace(comparator_loss=fitted)
+        # Here XLA sees that `scored` is a flag, and its product would hide a bad unscored outcome.
+        loss = jnp.where(jnp.all(jnp.isfinite(signals.z)), entry.loss, jnp.nan)
+        return memory, entry._replace(loss=loss, comparator_loss=fitted)
 
     def round_loss(self, state: State, prediction: Array, y: Array, x: Any) -> Float[Array, ""]:
         return scored_loss(prediction, y, self._play(state.memory, y, x).scored)
@@ -128,8 +130,8 @@ class StreamStrategy(Strategy):
 
         def one_game(memory: Memory, y: Array) -> _Round:
             lesson = learn(model, memory.knowledge, dynamics)
-            if not self.game.gaps:  # Keeps XLA from working out shared gains for each series.
-                lesson = lesson._replace(gains=jax.lax.optimization_barrier(lesson.gains))
+            # Without the barrier, XLA works out gains that a batch shares once for each series.
+            lesson = lesson._replace(gains=jax.lax.optimization_barrier(lesson.gains))
             # The prediction comes first, so it is made as if the outcome will be observed.
             _, c, lean = look_back(self.steady.Q, dynamics, lesson.gains)
             observed = ~jnp.isnan(y) if self.game.gaps else None

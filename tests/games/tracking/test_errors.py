@@ -74,6 +74,16 @@ def test_bad_outcomes_are_refused(y, x, message):
         jm.hindsight(game, y, x)
 
 
+@pytest.mark.parametrize("horizon", [1, None])
+def test_a_bad_outcome_is_noticed_in_the_warmup(horizon):
+    strategy = jm.solve(jm.Tracking(horizon, 1.0, missing=False))
+    for bad in (np.inf, np.nan):
+        with pytest.raises(ValueError, match="infinite"):
+            strategy.update(strategy.init(0.0), bad)
+    traced = jax.jit(lambda game, y: jm.play(jm.solve(game), y).status)
+    assert traced(strategy.game, np.array([np.inf])) == jm.Status.NON_FINITE_OUTCOME
+
+
 @pytest.mark.parametrize("horizon", [3, None])
 def test_a_traced_bad_value_spoils_only_its_own_game(horizon):
     def run(lam):
