@@ -47,6 +47,9 @@ def main(arguments: list[str] | None = None) -> int:
     folder = options.figures or ROOT / ("build" if options.small else "docs") / "figures"
     folder.mkdir(parents=True, exist_ok=True)
 
+    if options.small:  # Its time is nearly all compilation.
+        jax.config.update("jax_disable_most_optimizations", True)
+
     names, failed = options.names or CLAIMS, []
     for name in names:
         script, report = importlib.import_module(f"{__package__}.{name}"), Report(options.small)

@@ -44,6 +44,8 @@ def run(report: Report) -> None:
         panel.plot(bound, ratio, ".", color=BLUE, label="regret")
         panel.axhline(1, **THEORY, label="the adaptive bound")
         panel.set_yscale("symlog", linthresh=1)
-        panel.set_ylim(-100, 100)
+        panel.set_ylim(-100, 300)
         x = "the adaptive bound: sum of max(c, 0) z², for the differences z"
-        label(panel, name, x, "multiple of the adaptive bound", "lower left")
+        label(
+            panel, name, x, "multiple of the adaptive bound", "lower left" if order == 1 else None
+        )

@@ -13,15 +13,11 @@ def worst_for_kalman(game: jm.Tracking) -> jm.Simulation:
     return jm.worst_case(game, jm.rivals.kalman_filter(game), jax.random.key(0))
 
 
-def loss_ratio(game: jm.Tracking, series: np.ndarray) -> float:
-    """Our loss on all the series, over the Kalman filter's."""
+def loss_ratio(game: jm.Tracking, y: np.ndarray) -> float:
+    """Our loss over the Kalman filter's, on a series or on all the columns of `y`."""
     filtered = jm.rivals.kalman_filter(game)
     assert isinstance(filtered, jm.Strategy)
-    ours, theirs = (
-        sum(float(jm.play(strategy, y).loss) for y in series)
-        for strategy in (jm.solve(game), filtered)
-    )
-    return ours / theirs
+    return float(jm.play(jm.solve(game), y).loss) / float(jm.play(filtered, y).loss)
 
 
 def run(report: Report) -> None:
@@ -40,15 +36,17 @@ def run(report: Report) -> None:
         f"at λ = {listed(lams[decades])} the Kalman filter's is "
         f"{listed((theirs / values)[decades])} times the guarantee",
     )
-    left, right = report.panels(2, "Against the Kalman filter: far safer, and about as accurate")
+    left, right = report.panels(
+        2, "Against the Kalman filter: less regret at worst, and about as accurate"
+    )
     left.loglog(lams, theirs, "o-", color=ORANGE, label="Kalman filter, on the worst series found")
     left.plot(lams, ours, "o", color=BLUE, label="ours, on the same series")
     left.plot(lams, values, **THEORY, label="our guarantee, for every series")
     label(left, "Worst case: T = 100, changes of at most 1", "λ", "regret")
 
-    rng, draws = np.random.default_rng(0), report.size(100, 1000)
-    steps, noise = rng.normal(size=(2, draws, HORIZON))
-    walk, drift = np.cumsum(steps, axis=1), 0.1 * np.arange(HORIZON)
+    rng, draws = np.random.default_rng(0), 1000
+    steps, noise = rng.normal(size=(2, HORIZON, draws))
+    walk, drift = np.cumsum(steps, axis=0), 0.1 * np.arange(HORIZON)[:, None]
     matched, drifting = (
         np.array([loss_ratio(g, walk / np.sqrt(float(g.lam)) + noise + trend) for g in games])
         for trend in (0, drift)

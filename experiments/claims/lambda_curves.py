@@ -59,5 +59,5 @@ def run(report: Report) -> None:
             name,
             "λ",
             "squared flow, (10¹¹ m³)²",
-            "lower right" if name == "Loss" else "best",
+            None if name == "Loss" else "best",
         )

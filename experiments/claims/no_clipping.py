@@ -30,13 +30,14 @@ def run(report: Report) -> None:
     holds = {name: np.array(list(map(jm.is_exact, row))) for name, row in strategies.items()}
 
     default = "k = 1, p = 1 (default)"
-    report.check(holds["vanilla"], "the vanilla game never clips")
     wanted = np.array([reach(lam) <= 1 for lam in lams])
     report.check(holds[default] == wanted, "in the default game, the test fits a dense calculation")
     for name, row in holds.items():
-        if name.startswith("k") and "p = 0" not in name:
-            last = f"up to λ = {lams[row].max():.2g}" if row.any() else "nowhere"
-            report.check(not row.all(), f"{name}: it holds at {row.sum()} of {len(row)}, {last}")
+        if name in ("vanilla", "k = 1, p = 0"):
+            report.check(row, f"{name}: it holds at every λ")
+        else:
+            first = lams[row.argmin()]
+            report.check(not row.all(), f"{name}: it fails first at λ = {first:.3g}")
 
     left, right = report.panels(2, "Where the tracking strategy is shown to be minimax, T = 100")
     colours, rows = ListedColormap(["#E4E4E4", BLUE]), np.arange(len(holds))
@@ -56,7 +57,8 @@ def run(report: Report) -> None:
 
     for name in report.size([default], [default, "k = 2, p = 1", "k = 2, p = 2"]):
         bounds = np.array([jm.bracket(s, jax.random.key(0)) for s in strategies[name]])
-        gap = 100 * (1 - bounds[:, 0] / bounds[:, 1])
+        # A constant series costs the comparator nothing, so no value is below zero.
+        gap = 100 * (1 - np.maximum(bounds[:, 0], 0) / bounds[:, 1])
         report.check(
             gap[holds[name]] < 1e-6,
             f"{name}: the bracket closes where it holds, and is at most {gap.max():.1f}% wide",

@@ -37,7 +37,7 @@ def run(report: Report) -> None:
         right.semilogy(t + 1, h, ".", markersize=3, label=name)
     left.plot(horizons, bound, **THEORY, label="d log₂(1 + T/d)")
     label(left, "The guarantee for labels in [−1, 1]", "horizon T", "sum of h")
-    label(right, "Each round's share, T = 256", "round", "h", "lower left")
+    label(right, "Each round's share, T = 256", "round", "h, in the same colours", None)
 
     h = solved(np.ones((ROUNDS, 1))).coefficients.h
     report.check_equal(h, reference.alphas(ROUNDS), "with an intercept alone, h_t is alpha_t")

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -56,16 +57,17 @@ class Report:
     def save(self, path: Path) -> None:
         """Writes the figure with a palette, which makes the file a third of the size."""
         canvas = FigureCanvasAgg(self.figure)
-        canvas.draw()
+        with rc_context({"axes.formatter.min_exponent": 4}):
+            canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         image.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path)
 
 
-def label(panel: Axes, title: str, x: str, y: str, legend: str = "best") -> None:
-    """Names a panel and its axes, and lists whatever was drawn with a label."""
+def label(panel: Axes, title: str, x: str, y: str, legend: str | None = "best") -> None:
+    """Names a panel and its axes. `legend` says where to list what was drawn with a label."""
     panel.set_title(title, loc="left", fontsize=10)
     panel.set(xlabel=x, ylabel=y)
-    if panel.get_legend_handles_labels()[0]:
+    if legend and panel.get_legend_handles_labels()[0]:
         panel.legend(loc=legend, fontsize=8.5, frameon=False)
 
 

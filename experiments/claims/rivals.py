@@ -6,8 +6,8 @@ import numpy as np
 import jaxminimax as jm
 from experiments.claims.report import THEORY, Report, label, listed
 
-STEPS = 0.125, 0.25, 0.5, 1.0, 2.0
-NAMES = "minimax", "follow the leader", "gradient descent, best of 5 step sizes"
+STEPS = np.geomspace(1 / 32, 2, 7)
+NAMES = "minimax", "follow the leader", "gradient descent, best of 7 step sizes"
 
 
 def worst_games(strategy: jm.Strategy) -> list[jm.Simulation]:

@@ -39,7 +39,7 @@ def run(report: Report) -> None:
             panel.plot(alpha, ours, color=colour, label=f"b = {b}")
             panel.plot(alpha[some], dots, "o", color=colour, markersize=3)
             if b > 1:
-                panel.plot(alpha, formula, **THEORY, label="published formula, used past |b| = 1")
+                panel.plot(alpha, formula, **THEORY, label="formula for |b| ≤ 1")
     for panel, name in zip(panels, ("value", "minimax move"), strict=True):
         panel.axvline(0, color="0.85", zorder=0)
         label(panel, "Lines: jm.single_shot. Dots: a search on a grid", "α", name, "upper left")

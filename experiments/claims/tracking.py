@@ -23,7 +23,7 @@ def run(report: Report) -> None:
     report.check(
         result.regret <= result.certificate.guarantee,
         "on the Nile, regret is within the guarantee, and our loss is "
-        f"{loss_ratio(game, flow[None]):.3f} times the Kalman filter's",
+        f"{loss_ratio(game, flow):.3f} times the Kalman filter's",
     )
     left, right = report.panels(2, width_ratios=(3, 2))
     left.plot(years, flow, ".", color=GREY, label="yearly flow")
@@ -41,7 +41,7 @@ def run(report: Report) -> None:
     report.check(
         theirs[-1] > 10 * value,
         f"the Kalman filter's regret is {theirs[-1]:.0f}, "
-        f"and its loss is {1 / loss_ratio(game, y[None]):.2f} times ours",
+        f"and its loss is {1 / loss_ratio(game, y):.2f} times ours",
     )
     rounds = np.arange(1, len(y) + 1)
     right.plot(rounds, theirs, color=RED, label=f"Kalman filter: {theirs[-1]:.0f}")

@@ -1,4 +1,4 @@
-"""The vanilla game's value is of order T / sqrt(1 + lam), until lam nears T^2."""
+"""The vanilla game's value is of order T / sqrt(1 + lam), while lam is well below T^2."""
 
 import numpy as np
 
@@ -9,7 +9,9 @@ from experiments.claims.report import ROUNDING, THEORY, Report, label
 
 def run(report: Report) -> None:
     lams = np.geomspace(1e-2, 1e8, report.size(21, 61))
-    left, right = report.panels(2, "The vanilla game's value is about T / √(1 + λ) while λ < T²")
+    left, right = report.panels(
+        2, "The vanilla game's value is about T / √(1 + λ), while λ is well below T²"
+    )
     for horizon in report.size((HORIZON, 10_000), (HORIZON, 10_000, 400_000)):
         values = np.array([jm.solve(jm.Tracking.vanilla(horizon, lam)).value for lam in lams])
         ratio = values * np.sqrt(1 + lams) / horizon

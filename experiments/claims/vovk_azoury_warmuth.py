@@ -43,8 +43,10 @@ def run(report: Report) -> None:
             f"{listed(np.median(regrets, 1), '.1f')}",
         )
         for learner, curve, colour in zip(NAMES, regrets, COLOURS, strict=False):
-            panel.semilogy(np.linspace(0, 100, draws), np.sort(curve), color=colour, label=learner)
-        label(panel, name, f"percentile of {draws} draws", "regret", "upper left")
+            panel.plot(np.linspace(0, 100, draws), np.sort(curve), color=colour, label=learner)
+        panel.set_ylim(0)
+        legend = "upper left" if panel is panels[1] else None
+        label(panel, name, f"percentile of {draws} draws", "regret", legend)
 
     signs, _, shifted = found
     report.check(
