@@ -1,0 +1,1 @@
+"""Times the library against its peers. Run `python -m experiments.benchmarks --help`."""

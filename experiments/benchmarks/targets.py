@@ -1,0 +1,218 @@
+"""Each job against its peers, in one process and in turns.
+
+The minimax strategy is not the peers' filter. With the domain `Innovations(1)` it is, so agreement
+is checked by running the timed function on that game.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxminimax as jm
+from experiments.benchmarks import peers
+from experiments.benchmarks.measure import (
+    Call,
+    agree,
+    figure,
+    megabytes,
+    print_table,
+    race,
+    walks,
+)
+
+LAM = 10.0
+_BURN_IN = 100  # The peers start their filters differently, and have forgotten that by now.
+
+
+class Job(NamedTuple):
+    """A job, and for each peer its call and the speed-up that we aim at, if any."""
+
+    name: str
+    count: int
+    ours: Call
+    rivals: dict[str, tuple[Call, float | None]]
+    check: Callable[[], None]
+
+
+def _games(rounds: int | None, order: int = 1) -> tuple[jm.Tracking, jm.Tracking]:
+    """The default game, and the one whose strategy is the Kalman filter."""
+    make = functools.partial(jm.Tracking, rounds, LAM, penalty=jm.Smooth(order))
+    return make(), make(domain=jm.Innovations(1.0))
+
+
+@jax.jit(static_argnames=("field", "axis"))
+def _solve_and_play(game: jm.Tracking, y: jax.Array, field: str, axis: int) -> jax.Array:
+    strategy = jm.solve(game)
+    out_axis = axis if field == "predictions" else 0
+    return jax.vmap(lambda y: getattr(jm.play(strategy, y), field), axis, out_axis)(y)
+
+
+def batch(scale: float, order: int, axis: int) -> Job:
+    rows = walks(int(1000 * scale), 10_000)
+    y = np.ascontiguousarray(np.moveaxis(rows, 0, axis))
+    data, (game, kalman), copy = jnp.asarray(y), _games(10_000, order), jax.jit(lambda y: y + 1)
+    rivals = {
+        "a copy": (lambda: copy(data), 1 / 1.25),
+        "dynamax": (peers.dynamax(y, LAM, order, axis), 5.0),
+    }
+    if (order, axis) == (1, 0):
+        rivals["coreforecast"] = peers.coreforecast(y, LAM), None
+        rivals["lfilter"] = peers.scipy_filter(y, LAM), None
+
+    def check() -> None:
+        ours = np.moveaxis(_solve_and_play(kalman, data, "predictions", axis), axis, 0)
+        for name, (call, _) in list(rivals.items())[1:]:
+            theirs = np.roll(np.moveaxis(call(), axis, 0), int(name == "dynamax"), 1)
+            agree(name, ours[:, _BURN_IN:], theirs[:, _BURN_IN:])
+
+    name = f"solve and play, {len(rows):,} x 10,000, order {order}, {_LAYOUTS[axis]}"
+    return Job(
+        name, y.size, lambda: _solve_and_play(game, data, "predictions", axis), rivals, check
+    )
+
+
+_LAYOUTS = ("series first", "time first")
+
+
+def regret_only(scale: float, axis: int) -> Job:
+    y = walks(int(1000 * scale), 10_000)
+    data, (game, _) = jnp.asarray(np.moveaxis(y, 0, axis)), _games(10_000)
+
+    def ours() -> jax.Array:
+        return _solve_and_play(game, data, "regret", axis)
+
+    def check() -> None:
+        predictions, path = jm.play(jm.solve(game), y[-1]).predictions, jm.hindsight(game, y[-1])
+        best = np.sum((path - y[-1]) ** 2) + LAM * np.sum(np.diff(path) ** 2)
+        agree("the regret", ours()[-1], np.sum((predictions - y[-1])[1:] ** 2) - best)
+
+    rivals = {"coreforecast": (peers.coreforecast(y, LAM), 2.0)}
+    return Job(f"the regret alone, order 1, {_LAYOUTS[axis]}", y.size, ours, rivals, check)
+
+
+def long_series(scale: float, horizon: bool) -> Job:
+    y = walks(1, int(1e6 * scale))[0]
+    data, (game, kalman) = jnp.asarray(y), _games(len(y) if horizon else None)
+    run = jax.jit(lambda game, y: jm.play(jm.solve(game), y).predictions)
+    theirs = peers.scipy_filter(y, LAM)
+
+    def check() -> None:
+        agree("lfilter", run(kalman, data)[_BURN_IN:], theirs()[_BURN_IN:])
+
+    name = f"solve and play, one series of {len(y):,}{'' if horizon else ', no horizon'}"
+    return Job(name, y.size, lambda: run(game, data), {"lfilter": (theirs, 1 / 2)}, check)
+
+
+def hindsight(scale: float) -> Job:
+    y = walks(1, int(1e6 * scale), np.float64)[0]
+    with jax.enable_x64(True):
+        data, (game, _) = jnp.asarray(y), _games(len(y), 2)
+
+    def ours() -> jax.Array:
+        with jax.enable_x64(True):
+            return jm.hindsight(game, data)
+
+    theirs = peers.scipy_smoother(y, LAM)
+    return Job(
+        f"hindsight, order 2, {len(y):,} points, float64",
+        y.size,
+        ours,
+        {"solveh_banded": (theirs, 3.0)},
+        lambda: agree("solveh_banded", ours(), theirs(), 1e-10),
+    )
+
+
+def tuning(scale: float) -> Job:
+    y = walks(int(1000 * scale), 1000)
+    data, (game, kalman), theirs = jnp.asarray(y), _games(1000), peers.statsforecast(y)
+    run = jax.jit(jax.vmap(lambda game, y: jm.tune(game, y).game.lam, (None, 0)))
+
+    def check() -> None:
+        # The loss is flat near its minimum, so the losses must agree rather than the weights.
+        ours = [1 / (0.5 + np.sqrt(0.25 + lam)) for lam in np.asarray(run(kalman, data))]
+        agree("statsforecast", *(_smoothing_losses(y, gains) for gains in (ours, theirs())), 1e-2)
+
+    name = f"tune a λ for each of {len(y):,} series x 1,000"
+    return Job(name, y.size, lambda: run(game, data), {"statsforecast": (theirs, 3.0)}, check)
+
+
+def _smoothing_losses(y: np.ndarray, gains: Any) -> np.ndarray:
+    level, losses, gains = y[:, 0], 0.0, np.asarray(gains)
+    for column in y.T:
+        losses, level = losses + (column - level) ** 2, level + gains * (column - level)
+    return np.asarray(losses)
+
+
+def regression(scale: float) -> Job:
+    random = np.random.default_rng(0)
+    design = random.standard_normal((int(20_000 * scale), 16))
+    y = design @ random.standard_normal(16) + random.standard_normal(len(design))
+    game, data = jm.Regression(design), jnp.asarray(y)
+    run = jax.jit(lambda game, y: jm.play(jm.solve(game), y).predictions)
+    theirs = peers.statsmodels(design, y)
+    return Job(
+        f"regression, solve and play, {len(y):,} x 16",
+        len(y),
+        lambda: run(game, data),
+        {"RecursiveLS": (theirs, 15.0)},
+        lambda: agree("RecursiveLS", jm.hindsight(game, data), design @ theirs()),
+    )
+
+
+def streams(scale: float) -> Job:
+    ticks = np.ascontiguousarray(walks(int(10_000 * scale), 2 * _BURN_IN).T)
+    fleet, kalman = (jm.Streams.start(jm.solve(game), ticks[0]) for game in _games(None))
+    theirs, last = peers.river(len(fleet), LAM), ticks[-1].tolist()
+
+    def ours() -> jax.Array:
+        nonlocal fleet
+        predictions, fleet = fleet.step(ticks[-1])
+        return predictions
+
+    def check() -> None:
+        predictions = [theirs(tick) for tick in ticks.tolist()]
+        agree("river", kalman.play(ticks)[0][-1], predictions[-1])
+
+    rivals = {"river": (lambda: theirs(last) and None, 20.0)}
+    return Job(f"one tick of {len(fleet):,} streams", len(fleet), ours, rivals, check)
+
+
+JOBS = [
+    *(functools.partial(batch, order=order, axis=axis) for order in (1, 2) for axis in (0, 1)),
+    *(functools.partial(regret_only, axis=axis) for axis in (0, 1)),
+    *(functools.partial(long_series, horizon=horizon) for horizon in (True, False)),
+    hindsight,
+    tuning,
+    regression,
+    streams,
+]
+
+
+def _rows(scale: float) -> Iterator[list[str]]:
+    for make in JOBS:
+        jax.clear_caches()
+        job = make(scale)
+        calls = {"ours": job.ours} | {name: call for name, (call, _) in job.rivals.items()}
+        timings = race(calls, job.check)
+        first, warm, memory = timings["ours"]
+        ours = [job.name, figure(1e9 * warm / job.count), f"{first:.2f}", megabytes(memory)]
+        for name, (_, aim) in job.rivals.items():
+            speedup = timings[name].warm / warm
+            verdict = "" if aim is None else f"{aim:g}: {'met' if speedup >= aim else '**missed**'}"
+            yield [
+                *ours,
+                name,
+                figure(1e9 * timings[name].warm / job.count),
+                figure(speedup),
+                verdict,
+            ]
+            ours = [""] * len(ours)
+
+
+def report(scale: float) -> None:
+    header = ["Job", "ns", "First call, s", "MB", "Peer", "Peer's ns", "Speed-up", "Aim"]
+    print_table("Against the peers", header, _rows(scale))
