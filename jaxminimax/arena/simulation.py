@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
@@ -18,6 +17,7 @@ from jaxminimax.games.records import Result, State
 from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
 from jaxminimax.games.tracking import Tracking
 from jaxminimax.scans import Total, scan
+from jaxminimax.scans.placement import placed_for
 
 KEPT = ("predictions", "outcomes", "terms")
 
@@ -167,7 +167,6 @@ def play_out(
         nothing,
     )
     rows = x, getattr(adversary, "script", None)
-    start = _varying_as(start, (start, rows, strategy, learner, adversary, key))
     if plan.every is None:
         (end, kept), regrets = scan(one_round, start, rows, length=plan.rounds), None
     else:
@@ -181,17 +180,6 @@ def _like(zero: Array, value: Any, name: str) -> Array:
             f"{name} has shape {jnp.shape(value)}, but this game's outcomes have shape {zero.shape}"
         )
     return jnp.asarray(value, zero.dtype)
-
-
-def _varying_as(state: _Standing, inputs: Any) -> _Standing:
-    """Under `shard_map`, a loop's state must vary over every mesh axis that its inputs do."""
-
-    def axes(leaf: Any) -> frozenset[Any]:
-        return jax.typeof(leaf).manual_axis_type.varying if eqx.is_array(leaf) else frozenset()
-
-    if not (varying := frozenset().union(*map(axes, jax.tree.leaves(inputs)))):
-        return state
-    return jax.tree.map(lambda a: jax.lax.pcast(a, tuple(varying - axes(a)), to="varying"), state)
 
 
 def _in_stages(
@@ -212,6 +200,8 @@ def _in_stages(
         part = jax.tree.map(
             lambda a: a[first : first + count * length].reshape(count, length, *a.shape[1:]), rows
         )
+        # A plain loop: as one kernel with the rounds, regression's scoring compiles 5 times slower.
+        now = placed_for(lambda now: stage(now, jax.tree.map(lambda a: a[0], part))[0], now)
         now, stacked = jax.lax.scan(stage, now, part, length=count)
         return now, jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2), stacked)
 

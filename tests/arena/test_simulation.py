@@ -125,7 +125,7 @@ def test_a_million_long_games_keep_only_what_is_asked_for():
 
 def test_games_can_be_spread_over_a_mesh():
     mesh, spec = jax.sharding.Mesh(jax.devices()[:1], "games"), jax.P("games")
-    batch = jax.vmap(lambda key: jm.simulate(GAME, key=key).regret)
+    batch = jax.vmap(lambda key: jm.simulate(GAME, key=key, every=T).regrets)
     spread = jax.shard_map(batch, mesh=mesh, in_specs=spec, out_specs=spec)
     assert_allclose(jax.jit(spread)(jax.random.split(KEY)), jm.solve(GAME).value)
 
