@@ -123,11 +123,11 @@ def _pruned(function: Callable[..., list[Array]], *operands: Array) -> list[Arra
     return jax.core.eval_jaxpr(jaxpr, traced.consts, *compress(operands, used))
 
 
-def _lower(alone: Engine, sharded: Engine, context: Any, *operands: Any, loop: Loop) -> Any:
+def lower(alone: Engine, sharded: Engine, context: Any, *operands: Any, loop: Loop) -> Any:
     whole = getattr(context.module_context.axis_context, "num_devices", None) == 1
     engine = functools.partial(alone if whole else sharded, loop)
     return mlir.lower_fun(engine)(context, *operands)
 
 
-mlir.register_lowering(loop_p, functools.partial(_lower, on_accelerator, on_several_accelerators))
-mlir.register_lowering(loop_p, functools.partial(_lower, on_one_cpu, on_several_cpus), "cpu")
+mlir.register_lowering(loop_p, functools.partial(lower, on_accelerator, on_several_accelerators))
+mlir.register_lowering(loop_p, functools.partial(lower, on_one_cpu, on_several_cpus), "cpu")

@@ -1,0 +1,115 @@
+"""What an accelerator would run, lowered for CUDA or run on the CPU."""
+
+import functools
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.interpreters import mlir
+
+import jaxminimax as jm
+from jaxminimax.scans import engines, settling
+from jaxminimax.scans.primitive import loop_p
+from jaxminimax.scans.program import equations
+from jaxminimax.scans.serial import serial
+
+ROUNDS = 65_536
+
+
+def solve_and_play(lam, y, order=2):
+    strategy = jm.solve(jm.Tracking(y.shape[1], lam, jm.Smooth(order)))
+    return jax.vmap(jm.play, (None, 0))(strategy, y)
+
+
+def for_cuda(function, *args):
+    return jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",)).as_text()
+
+
+def test_solve_and_play_take_few_sequential_steps():
+    with jax.enable_x64(False):
+        text = for_cuda(solve_and_play, 10.0, jax.ShapeDtypeStruct((1024, ROUNDS), jnp.float32))
+    limits = [int(n) for n in re.findall(r"cond \{\s+%\S+ = stablehlo.constant dense<(\d+)>", text)]
+    assert len(limits) == text.count("stablehlo.while")
+    # The two sweeps loop over blocks, and the next test counts how many of those they run.
+    *short, forwards, backwards = sorted(limits)
+    assert forwards == backwards == ROUNDS // 48 and sum(short) <= 40
+    assert "xla_cpu_small_call" not in text
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_long_sweep_runs_only_its_ends(order):
+    blocks = []
+
+    def counting(loop, *operands):
+        jax.debug.callback(lambda: blocks.append(1))
+        return serial(loop, *operands, unroll=1)
+
+    def evaluate(jaxpr, consts, *args):
+        """Runs a jaxpr with each of its loops on the counting engine."""
+        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *args], strict=True))
+
+        def read(atoms):
+            return [atom.val if hasattr(atom, "val") else values[atom] for atom in atoms]
+
+        for e in jaxpr.eqns:
+            if e.primitive is loop_p:
+                results = settling.settled(counting, 48, e.params["loop"], *read(e.invars))
+            elif e.primitive.name == "jit":
+                results = evaluate(
+                    e.params["jaxpr"].jaxpr, e.params["jaxpr"].consts, *read(e.invars)
+                )
+            else:
+                results = e.primitive.bind(*read(e.invars), **e.primitive.get_bind_params(e.params))
+                results = results if e.primitive.multiple_results else [results]
+            values.update(zip(e.outvars, results, strict=True))
+        return read(jaxpr.outvars)
+
+    with jax.enable_x64(False):
+        traced = jax.make_jaxpr(lambda lam: jm.solve(jm.Tracking(ROUNDS, lam, jm.Smooth(order))))(
+            10.0
+        )
+        assert sum(e.primitive is loop_p for e in equations(traced.jaxpr)) == 2
+        jax.jit(functools.partial(evaluate, traced.jaxpr, traced.consts))(10.0)
+        jax.effects_barrier()
+    assert 4 <= len(blocks) <= 20
+
+
+def test_no_product_falls_to_tf32():
+    def losses(lam, design, y):
+        games = jm.Tracking(len(y), lam, jm.Smooth(5)), jm.Regression(design, ridge=lam)
+        return sum(jm.play(jm.solve(game), y).loss for game in games)
+
+    with jax.enable_x64(False):
+        text = for_cuda(losses, 10.0, jnp.ones((256, 8)), jnp.ones(256))
+    products = [line for line in text.splitlines() if "dot_general" in line]
+    assert products and all("precision = [HIGHEST, HIGHEST]" in line for line in products)
+
+
+@pytest.fixture
+def as_accelerator():
+    """Lowers for the CPU with the accelerator's engines."""
+
+    def switch(alone, sharded):
+        mlir.register_lowering(loop_p, functools.partial(engines.lower, alone, sharded), "cpu")
+
+    yield lambda: switch(engines.on_accelerator, engines.on_several_accelerators)
+    switch(engines.on_one_cpu, engines.on_several_cpus)
+
+
+def test_float32_results_match_the_cpus(as_accelerator):
+    steps = np.random.default_rng(0).normal(size=(3, 5000))
+    y = (1013 + np.cumsum(steps, 1)).astype(np.float32)
+
+    def run():
+        with jax.enable_x64(False):
+            result = jax.jit(lambda lam: solve_and_play(lam, jnp.asarray(y)))(1600.0)
+        return result.predictions, result.loss, result.regret
+
+    expected = run()
+    as_accelerator()
+    predictions, loss, regret = run()
+    # One unit in the last place of a number near 1013 is 6e-5.
+    np.testing.assert_allclose(predictions, expected[0], rtol=0, atol=1e-3)
+    np.testing.assert_allclose([loss, regret], expected[1:], rtol=1e-4)
