@@ -36,13 +36,17 @@ def cases(rng: np.random.Generator) -> Iterator[Case]:
     horizon, dim = 10**5, 16
     noise, time = rng.normal(size=(horizon, dim)), np.linspace(0, 1, horizon)
     designs = {f"cond {c:.0e}": noise @ conditioned(rng, dim, c) for c in (1, 1e2, 1e4)}
-    designs["trend"] = np.column_stack([time**0, time, time**2, time > 0.5, noise[:, 4:]])
+    designs["trend"] = np.column_stack([time**0, time, time**2, time**3, time > 0.5, noise[:, 5:]])
     for name, design in designs.items():
         x = rounded(design)
         signal = np.linalg.qr(x)[0] @ rng.normal(size=dim) * horizon**0.5
         y = rounded(signal + rng.normal(size=horizon))
         yield f"regression, {name}", lambda x=x: jm.Regression(x), y, None
         yield f"no horizon, {name}", lambda: jm.Regression(None, dim=dim), y, x
+
+    time = np.linspace(0, 1, 10**6)
+    cubic, y = rounded(np.vander(time, 4)), rounded(1 + time + rng.normal(size=len(time)))
+    yield "regression, cubic, T = 1e6", lambda: jm.Regression(cubic), y, None
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxminimax.games.matrices import identity_like, inverse
+from jaxminimax.games.matrices import identity_like, inverse, inverse_root
 from jaxminimax.scans import Total, along, dot, outer, scan
 
 # P is rebuilt after this many rank-one updates, which bounds the growth of their rounding errors.
@@ -83,7 +83,8 @@ def gains(whitened: Whitened, weights: Float[Array, " T"]) -> tuple[Array, Array
 
     An error in P near the horizon grows about T-fold by the first round. So each block of rows
     starts from a fresh P, the inverse of the Gram matrix of the rows so far plus that of the
-    later rows under `future_weights`. Those sums have no negative term.
+    later rows under `future_weights`. Those sums have no negative term. The block is swept in
+    coordinates where that P is the identity, since under a trend it is far from round.
     """
     horizon, dim = whitened.rows.shape
     size = _block_size(whitened.rows)
@@ -101,8 +102,10 @@ def gains(whitened: Whitened, weights: Float[Array, " T"]) -> tuple[Array, Array
     @jax.checkpoint  # Otherwise reverse mode would keep every P_t, which is T d^2 numbers.
     def one_block(future: Array, block: tuple[Array, Array, Array]) -> tuple[Array, Any]:
         past, x, weight = block
-        _, (g, leverage) = scan(one_round, inverse(past + future), (x, weight), reverse=True)
-        return future + gram(x, future_weights(weight, leverage)), (g, leverage)
+        root = inverse_root(past + future, symmetrize=False)
+        rows = dot(x, root.T), weight
+        _, (g, leverage) = scan(one_round, identity_like(root), rows, reverse=True)
+        return future + gram(x, future_weights(weight, leverage)), (dot(g, root), leverage)
 
     _, pasts = scan(accumulate, Total.of(whitened.prior), blocks)
     _, (g, leverage) = scan(one_block, jnp.zeros_like(pasts[0]), (pasts, *blocks), reverse=True)
