@@ -35,14 +35,32 @@ _TILE = 10240  # Series times rounds.
 _UNROLL = 8
 # Rounds in a block that may be skipped. Most short periods divide these.
 _ACCELERATOR_SPAN = 48
-_CPU_SPAN = 1680
+_CPU_SPAN = 840
 
 
 def on_one_cpu(loop: Loop, *operands: Array) -> list[Array]:
-    """The engine for a CPU that holds all the data."""
-    if can_settle(loop) and loop.length >= 64 * _CPU_SPAN:
-        return _time_first(functools.partial(settled, _tight, _CPU_SPAN), loop, *operands)
-    return _tight(loop, *operands)
+    """The engine for a CPU that holds all the data: one kernel, if the step allows that."""
+    entries = max([1, *map(_entries, equations(loop.step.jaxpr))])
+    if entries > MOST_ENTRIES:
+        return on_several_cpus(loop, *operands)
+    room = _CONTIGUOUS_BLOCK if loop.time_first else _STRIDED_BLOCK
+    if entries > SMALL or not worth_splitting(loop.step):
+        room = min(room, MOST_ENTRIES // entries)
+    block = []
+    for size in reversed(loop.batch):
+        # Equal blocks, so that the last repeats few series, but in whole vectors of 8.
+        width = 8 * math.ceil(size / math.ceil(size / room) / 8)
+        block.insert(0, min(width, room, size))
+        room //= block[0]
+    span = max(_TILE // math.prod(block), 32)
+    try:
+        if can_settle(loop) and loop.length >= 256 * _CPU_SPAN and tuple(block) == loop.batch:
+            return tiled(loop, *operands, block=block, span=_CPU_SPAN, skipping=True)
+        if tuple(block) == loop.batch and (loop.time_first or loop.length <= 4 * span):
+            return _time_first(functools.partial(serial, unroll=None), loop, *operands)
+        return tiled(loop, *operands, block=block, span=span)
+    except NotSelfContained:
+        return on_several_cpus(loop, *operands)
 
 
 def on_several_cpus(loop: Loop, *operands: Array) -> list[Array]:
@@ -64,29 +82,6 @@ def on_several_accelerators(loop: Loop, *operands: Array) -> list[Array]:
     """A sharded batch of sweeps does not settle: the devices would have to agree on each skip."""
     unsettled = loop.replace(kind="any") if loop.kind == "sweep" and loop.batch else loop
     return on_accelerator(unsettled, *operands)
-
-
-def _tight(loop: Loop, *operands: Array) -> list[Array]:
-    """The whole loop as one CPU kernel, if its step allows that."""
-    entries = max([1, *map(_entries, equations(loop.step.jaxpr))])
-    if entries > MOST_ENTRIES:
-        return on_several_cpus(loop, *operands)
-    room = _CONTIGUOUS_BLOCK if loop.time_first else _STRIDED_BLOCK
-    if entries > SMALL or not worth_splitting(loop.step):
-        room = min(room, MOST_ENTRIES // entries)
-    block = []
-    for size in reversed(loop.batch):
-        # Equal blocks, so that the last repeats few series, but in whole vectors of 8.
-        width = 8 * math.ceil(size / math.ceil(size / room) / 8)
-        block.insert(0, min(width, room, size))
-        room //= block[0]
-    span = max(_TILE // math.prod(block), 32)
-    try:
-        if tuple(block) == loop.batch and (loop.time_first or loop.length <= 4 * span):
-            return _time_first(functools.partial(serial, unroll=None), loop, *operands)
-        return tiled(loop, *operands, block=block, span=span)
-    except NotSelfContained:
-        return on_several_cpus(loop, *operands)
 
 
 def _entries(equation: Any) -> int:

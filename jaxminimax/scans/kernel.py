@@ -31,7 +31,7 @@ _SELF_CONTAINED = {
     "random_seed", "random_wrap", "random_unwrap", "random_split", "random_fold_in", "random_bits",
 }  # fmt: skip
 _REDUCING = {*scalars.REDUCTIONS, "argmax", "argmin", "cumsum"}
-# XLA hands a reduction of more entries than this to a library.
+# XLA hands a reduction of more numbers than this to a library.
 MOST_ENTRIES = 4095
 
 _kernel_p = core.Primitive("kernel")
@@ -68,7 +68,8 @@ def _kernel(function: Callable[[Any], Any], operand: Any) -> Any:
 def _is_self_contained(equation: core.JaxprEqn) -> bool:
     name = equation.primitive.name
     if name in _REDUCING:
-        return equation.invars[0].aval.size <= MOST_ENTRIES  # pyright: ignore
+        terms: Any = equation.invars[0].aval
+        return terms.size <= MOST_ENTRIES or terms.dtype == bool
     return name in _SELF_CONTAINED
 
 

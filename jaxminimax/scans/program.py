@@ -97,6 +97,10 @@ class Loop:
             for port, a in zip(self.outputs, self.step.out_avals, strict=True)
         ]
 
+    def zeros(self) -> list[Array]:
+        """Zeros in the place of each result."""
+        return [jnp.zeros(a.shape, a.dtype) for a in self.result_types()]
+
     def single(self) -> "Loop":
         """The loop for one series."""
         inputs, outputs = (tuple(Port(p.timed) for p in ps) for ps in (self.inputs, self.outputs))

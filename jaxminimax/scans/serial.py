@@ -71,7 +71,7 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
         return carry, totals, stacks
 
     constants, init, _ = loop.operands(to_pieces(fixed, constants + init))
-    buffers = [jnp.zeros(a.shape, a.dtype) for a in loop.result_types()]
+    buffers = loop.zeros()
     zeros = to_pieces(*(loop.results(x)[1] for x in (end_ports, list(compress(buffers, untimed)))))
     totals = [[no_terms(merge, x) for x in xs] for merge, xs in zip(merges, zeros, strict=True)]
     state = (init, totals, list(compress(buffers, timed)))

@@ -5,6 +5,7 @@ the same outputs, bit for bit. A long sweep is then a head, a repeated middle an
 is approximated, and a sweep that never settles runs in full.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -52,7 +53,7 @@ def settled(
         start = offset + position(index) * span
         part = [lax.dynamic_slice_in_dim(x, start, span) for x in rows]
         after, outputs = loop.results(engine(block, *constants, *carry, *part))
-        still = jnp.all(jnp.array([jnp.all(x) for x in map(_same, carry, after)], bool))
+        still = identical(carry, after)
         stacks = [
             lax.dynamic_update_index_in_dim(stack, x, index, 0)
             for stack, x in zip(stacks, outputs, strict=True)
@@ -74,6 +75,13 @@ def settled(
         pairs = zip(last, outputs, strict=True) if loop.reverse else zip(outputs, last, strict=True)
         outputs = [jnp.concatenate(pair) for pair in pairs]
     return [*carry, *map(merge_rounds, loop.merges, outputs)]
+
+
+def identical(these: list[Array], those: list[Array]) -> Array:
+    """Whether two lists of arrays hold the same bits."""
+    return functools.reduce(
+        jnp.logical_and, map(jnp.all, map(_same, these, those)), jnp.array(True)
+    )
 
 
 def _same(a: Array, b: Array) -> Array:

@@ -4,6 +4,7 @@ A tile is copied into time-first order, run by the serial engine, and copied to 
 results. So a batch is never transposed as a whole, whichever way it lies.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from itertools import compress
@@ -17,10 +18,16 @@ from jaxtyping import Array
 from jaxminimax.scans import kernel
 from jaxminimax.scans.program import Loop, Port, fill
 from jaxminimax.scans.serial import add_term, no_terms, serial, value_of
+from jaxminimax.scans.settling import identical
 
 
-def tiled(loop: Loop, *operands: Array, block: Sequence[int], span: int) -> list[Array]:
-    """Runs a loop as one CPU kernel, in tiles of `block` series by `span` rounds."""
+def tiled(
+    loop: Loop, *operands: Array, block: Sequence[int], span: int, skipping: bool = False
+) -> list[Array]:
+    """Runs a loop as one CPU kernel, in tiles of `block` series by `span` rounds.
+
+    With `skipping`, a tile whose state and inputs are those of the tile before copies its results.
+    """
     span = min(span, loop.length)
     tile = loop.replace(batch=tuple(block), length=span, time_first=True)
     blocks = [math.ceil(size / width) for size, width in zip(loop.batch, block, strict=True)]
@@ -55,31 +62,41 @@ def tiled(loop: Loop, *operands: Array, block: Sequence[int], span: int) -> list
             )
 
         def run_tile(i: Array, state: Any) -> Any:
-            carry, totals, stacks = state
+            carry, totals, stacks, last = state
             t = jnp.maximum(short + (i - 1) * span, 0)
             t = loop.length - span - t if loop.reverse else t
             parts = [read(x, port, t) for x, port in rows]
             rounds = jnp.where(i == 0, short, np.int32(span))
-            ran = serial(tile, *constants, *carry, *parts, unroll=None, rounds=rounds)
+            run = functools.partial(serial, tile, *constants, unroll=None, rounds=rounds)
+            if skipping:
+                ran = lax.cond(
+                    (i > 1) & identical(carry + parts, last[0]),
+                    lambda *_: last[1],
+                    run,
+                    *carry,
+                    *parts,
+                )
+                last = (carry + parts, ran)
+            else:
+                ran = run(*carry, *parts)
             carry, terms = loop.results(list(compress(ran, untimed)))
             outputs = compress(zip(loop.outputs, ran, strict=True), timed)
             stacks = [write(x, *output, t) for x, output in zip(stacks, outputs, strict=True)]
-            return carry, list(map(add_term, merges, totals, terms)), stacks
+            return carry, list(map(add_term, merges, totals, terms)), stacks, last
 
         constants, init, rows = loop.operands(list(zip(operands, loop.inputs, strict=True)))
         constants, init = ([read(*pair) for pair in pairs] for pairs in (constants, init))
-        ends = loop.results(list(compress(tile.result_types(), untimed)))[1]
-        totals = [
-            no_terms(m, jnp.zeros(a.shape, a.dtype)) for m, a in zip(merges, ends, strict=True)
-        ]
-        state = (init, totals, list(compress(results, timed)))
-        carry, totals, stacks = _repeat(tiles, run_tile, state)
+        totals = list(map(no_terms, merges, loop.results(list(compress(tile.zeros(), untimed)))[1]))
+        last = (
+            (init + [read(*row, np.int32(0)) for row in rows], tile.zeros()) if skipping else None
+        )
+        state = (init, totals, list(compress(results, timed)), last)
+        carry, totals, stacks, _ = _repeat(tiles, run_tile, state)
         ends = [*carry, *map(value_of, totals)]
         ends = map(write, compress(results, untimed), compress(loop.outputs, untimed), ends)
         return fill(timed, stacks, fill(untimed, list(ends), results))
 
-    results = [jnp.zeros(a.shape, a.dtype) for a in loop.result_types()]
-    return _repeat(math.prod(blocks), run_block, results)
+    return _repeat(math.prod(blocks), run_block, loop.zeros())
 
 
 def _repeat(count: int, body: Any, state: Any) -> Any:

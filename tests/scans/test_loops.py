@@ -304,7 +304,7 @@ def test_chunks(rounds, reverse, axes):
     [
         (engines.on_accelerator, 960, False),
         (engines.on_accelerator, 1001, True),
-        (engines.on_one_cpu, 120_001, False),
+        (engines.on_one_cpu, 220_001, True),
     ],
 )
 def test_settling_skips_only_what_repeats(engine, rounds, reverse):
