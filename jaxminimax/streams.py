@@ -10,19 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxminimax.games.arrays import as_array, as_float, check_count
+from jaxminimax.games.arrays import as_array, as_float, check_count, choose
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.records import Result, State
 from jaxminimax.scans import scan
 from jaxminimax.storage.layout import filled, named_arrays
 from jaxminimax.storage.registry import register
-
-
-def choose(flag: Array | None, if_true: Any, otherwise: Any) -> Any:
-    """One of two pytrees, by a scalar flag. None is false, and costs nothing."""
-    if flag is None:
-        return otherwise
-    return jax.tree.map(lambda a, b: jnp.where(flag, a, b), if_true, otherwise)
 
 
 def advance(strategy: Strategy, state: State, y: Array, x: Any, skip: Array | None) -> State:
@@ -129,7 +122,7 @@ class Streams:
         self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
     ) -> tuple[Float[Array, "T n ..."], "Streams"]:
         """Many ticks of `step` in one call. Every array has a leading axis of ticks."""
-        y, x, skip = _batch(y), _optional(x), None if skip is None else as_array(skip)
+        y, x, skip = as_array(y), _optional(x), None if skip is None else as_array(skip)
         shapes = [rows.shape[:2] for rows in (y, x, skip) if rows is not None]
         if y.ndim < 2 or set(shapes) != {(len(y), len(self))}:
             raise ValueError(f"y, x and skip must begin with (ticks, {len(self)}), got {shapes}")
@@ -159,7 +152,7 @@ class Streams:
 
     def select(self, which: ArrayLike) -> "Streams":
         """Only some of the streams, chosen on the host by indices or by a mask."""
-        rows = np.arange(len(self))[np.atleast_1d(which)]
+        rows = np.arange(len(self))[np.atleast_1d(which) if np.size(which) else slice(0)]
         strategy = _take(self.strategy, rows) if self.strategy.status.ndim else self.strategy
         return Streams(strategy, _take(self.state, rows), self.shape)
 

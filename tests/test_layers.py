@@ -11,6 +11,7 @@ PACKAGE = Path(jm.__file__).parent
 LAYERS = [
     ["atomic", "extras", "data", "scans"],
     ["games"],
+    ["lbfgs"],
     ["arena", "storage"],
     ["streams"],
     ["tuning"],

@@ -50,6 +50,7 @@ def test_streams_join_reset_and_leave(strategy, y):
     streams = jm.Streams.start(strategy, y[0])
     for row in y[:4]:
         streams = streams.update(row)
+    assert len(streams.select([])) == 0
     streams = streams.select([2, 0]).join(1).reset(np.array([True, False, False]))
     for row in y[4:-1]:
         streams = streams.update(row[[2, 0, 1]])

@@ -57,6 +57,13 @@ def widest(tree: Tree) -> Tree:
     return cast(tree, max(dtypes, key=lambda dtype: dtype.itemsize)) if dtypes else tree
 
 
+def choose(flag: Array | None, if_true: Any, otherwise: Any) -> Any:
+    """One of two pytrees, by a scalar flag. None is false, and costs nothing."""
+    if flag is None:
+        return otherwise
+    return jax.tree.map(lambda a, b: jnp.where(flag, a, b), if_true, otherwise)
+
+
 def check_count(name: str, value: Any, least: int) -> int:
     """`value` as a Python integer of at least `least`, or an error that names it."""
     if isinstance(value, bool) or not isinstance(value, (int, np.integer)):

@@ -14,6 +14,7 @@ from jaxminimax.games.contract import Game
 from jaxminimax.games.status import is_concrete
 from jaxminimax.tuning import charts
 from jaxminimax.tuning.leaves import Free, free_names
+from jaxminimax.tuning.ranges import SEARCHABLE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +45,9 @@ class LearnableGame(eqx.Module):
         if not is_concrete(game):
             raise TypeError("a layer's starting values must be known: do not pass traced ones")
         names = free_names(game, free) if free else ()
+        for name in names:
+            if name in SEARCHABLE and not getattr(game, name).item():
+                raise ValueError(f"{name} is learned by factors, so it cannot start at zero")
         self.parameters, self.start = charts.origin(game, names), _Frozen.of(game)
 
     def __call__(self, dtype: Any) -> Game:

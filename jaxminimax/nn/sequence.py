@@ -5,11 +5,12 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxminimax.games.arrays import choose
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.records import State
 from jaxminimax.games.status import raise_if_known
 from jaxminimax.scans import scan
-from jaxminimax.streams import advance, choose, outline
+from jaxminimax.streams import advance, outline
 
 
 def run(
@@ -38,8 +39,8 @@ def run(
         return after, strategy.predict(after) if look_ahead else strategy.predict(before, x)
 
     rows = (y, x, None if mask is None else ~mask, reset)
-    state, predictions = scan(one_round, fresh if state is None else state, rows)
-    return predictions, state
+    last, predictions = scan(one_round, fresh if state is None else state, rows)
+    return predictions, last
 
 
 def like_input(outputs: Array, given: Array) -> Array:

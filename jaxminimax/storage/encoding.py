@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.records import State
+from jaxminimax.games.status import is_concrete
 from jaxminimax.storage import layout
 from jaxminimax.storage.registry import CLASSES
 
@@ -66,7 +67,7 @@ class Encoder:
         return nodes
 
     def array(self, value: Any) -> dict[str, Any]:
-        if isinstance(value, jax.core.Tracer):
+        if not is_concrete(value):
             raise TypeError("cannot save traced values: call save outside jit, vmap and grad")
         if isinstance(value, np.ma.MaskedArray):
             raise TypeError("cannot save a masked array: save its data and its mask")

@@ -1,6 +1,5 @@
 """The classes that a file may name. Loading looks a name up here, and imports nothing."""
 
-import dataclasses
 from typing import TypeVar
 
 from jaxminimax.games.ball import Ball
@@ -23,12 +22,13 @@ def register(cls: Class) -> Class:
     that loads must register it.
 
     Example:
+        >>> import dataclasses
         >>> @register
         ... @dataclasses.dataclass
         ... class Sensor:
         ...     name: str
     """
-    if not (isinstance(cls, type) and dataclasses.is_dataclass(cls)):
+    if not (isinstance(cls, type) and hasattr(cls, "__dataclass_fields__")):
         raise TypeError(f"register takes an Equinox module's class or a dataclass, got {cls!r}")
     holder = CLASSES.get(cls.__name__, cls)
     if holder.__module__ != cls.__module__:

@@ -111,7 +111,7 @@ def _constant_bands(values: Array, start: Array) -> Array:
     causal = cepstrum[: k + 1].at[0].multiply(0.5)
     taps = [jnp.exp(causal[0])]
     for n in range(1, k + 1):  # The power series of exp(causal).
-        taps.append(sum(j * causal[j] * taps[n - j] for j in range(1, n + 1)) / n)
+        taps.append(jnp.stack([j * causal[j] * taps[n - j] for j in range(1, n + 1)]).mean())
     moved = jnp.stack(taps) + values
     return size * jnp.stack([dot(moved[lag:], moved[: k + 1 - lag]) for lag in range(k, -1, -1)])
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxminimax import lbfgs
+from jaxminimax.games.arrays import choose
 from jaxminimax.games.status import Status, first_fault
-from jaxminimax.streams import choose
-from jaxminimax.tuning import lbfgs
+from jaxminimax.scans import while_loop
 
 # A run has stalled when this many steps together gain less than this fraction of the objective.
 _PATIENCE = 30
@@ -107,7 +107,7 @@ def descend(
             status=status,
         )
 
-    return lax.while_loop(lambda run: ~run.stopped & (run.steps < until), step, run)
+    return while_loop(lambda run: ~run.stopped & (run.steps < until), step, run)
 
 
 def _probe(probes: Any, index: Array, best: Any) -> Any:

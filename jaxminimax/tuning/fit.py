@@ -3,15 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
+import equinox as eqx
 import jax
+import numpy as np
 from jaxtyping import ArrayLike
 
 from jaxminimax.games.arrays import as_array, as_float, check_count
+from jaxminimax.games.ball import Ball
 from jaxminimax.games.contract import Game
 from jaxminimax.games.regression import Regression
+from jaxminimax.games.simplex import Simplex
 from jaxminimax.games.status import raise_if_known
 from jaxminimax.tuning.leaves import Free, free_names
 from jaxminimax.tuning.problem import OBJECTIVES, Objective, Problem
+from jaxminimax.tuning.progress import Progress
 from jaxminimax.tuning.ranges import SEARCHABLE
 from jaxminimax.tuning.record import Fit
 from jaxminimax.tuning.scalar import search
@@ -48,7 +53,7 @@ def tune(
             L-BFGS, which first tries λ and each noise variance at several magnitudes.
         steps: The most steps that an optimiser may take.
         batched: Whether `y` and `x` have a leading axis of series, which are to share one game.
-        progress: By default an optimiser's run of over two seconds shows a line in a terminal or
+        progress: By default a run of over two seconds shows a line in a terminal or
             a notebook. True always shows it, False never, and a function is called with the step
             and the best objective. Under tracing, only True or a function adds a host callback.
 
@@ -62,18 +67,20 @@ def tune(
         >>> fit.game.lam.item(), fit.loss.item(), fit.converged.item()
         (0.0, 7.0, True)
     """
-    problem = _pose(game, y, x, objective, batched)
-    names = free_names(game, _usual(game) if free is None else free)
+    problem = _pose(_with_weight(game), y, x, objective, batched)
+    names = free_names(problem.game, _usual(game) if free is None else free)
     check_count("steps", steps, 1)
     if optimizer is not None and not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise TypeError(f"optimizer must be from optax, such as optax.adam(0.1); got {optimizer!r}")
+    reports = Progress(progress)
     if optimizer is None and len(names) == 1 and names[0] in SEARCHABLE:
-        fit = search(problem, names[0])
+        fit = search(problem, names[0], reports)
     else:
         # optax is slow to import, and a search does without it.
         from jaxminimax.tuning.gradient import optimise
 
-        fit = optimise(problem, names, optimizer, steps, progress)
+        fit = optimise(problem, names, optimizer, steps, reports)
+    reports.close()
     raise_if_known(fit.status)
     return fit
 
@@ -100,6 +107,14 @@ def _pose(game: Game, y: Any, x: Any, objective: Any, batched: bool) -> Problem:
     if isinstance(game, Regression) and game.design is None and x is None:
         raise ValueError("a regression with no horizon needs its features as x")
     return Problem(game, y, x, objective, bool(batched))
+
+
+def _with_weight(game: Game) -> Game:
+    """A weight of None stands for the identity, and holds no numbers to tune."""
+    if not isinstance(game, Simplex | Ball) or game.weight is not None:
+        return game
+    identity = as_float(np.eye(game.dim))
+    return eqx.tree_at(lambda game: game.weight, game, identity, is_leaf=lambda leaf: leaf is None)
 
 
 def _usual(game: Game) -> str:

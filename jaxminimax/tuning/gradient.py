@@ -3,21 +3,22 @@
 from typing import Any
 
 import jax
+import jax.core
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jaxtyping import Array
 
 from jaxminimax.games.contract import Game
 from jaxminimax.games.status import is_concrete, poison
 from jaxminimax.games.tracking import Tracking
 from jaxminimax.games.verbs import solve
+from jaxminimax.scans import while_loop
 from jaxminimax.storage.layout import named_arrays
 from jaxminimax.tuning import charts
 from jaxminimax.tuning.descent import Run, begin, descend
 from jaxminimax.tuning.leaves import with_leaves
 from jaxminimax.tuning.problem import Problem
-from jaxminimax.tuning.progress import ProgressLine
+from jaxminimax.tuning.progress import Progress
 from jaxminimax.tuning.ranges import SEARCHABLE, range_of
 from jaxminimax.tuning.record import Fit
 
@@ -29,31 +30,21 @@ _NOISE_PROBES = (-8, -4, 3, 6, 9, 12)
 
 
 def optimise(
-    problem: Problem, names: tuple[str, ...], optimizer: Any, steps: int, progress: Any
+    problem: Problem, names: tuple[str, ...], optimizer: Any, steps: int, progress: Progress
 ) -> Fit:
     """The fit that `optimizer` reaches in the leaves `names`."""
     problem = problem.starting_from(_with_fixed_warmup(problem.game, names))
     problem, unit, run = _begin(problem, names, optimizer, steps)
-    line = ProgressLine(steps, always=bool(progress))
-
-    def tell(step: Any, losses: Any, unit: Any) -> None:
-        report = progress if callable(progress) else line
-        report(int(step), min(losses.tolist()) * float(unit) ** 2)
 
     def advance(run: Run) -> Run:
         run = _descend(problem, optimizer, run, run.steps + _STEPS_BETWEEN_REPORTS)
-        if is_concrete(run):
-            tell(run.steps, run.losses, unit)
-        else:
-            jax.debug.callback(tell, run.steps, run.losses, unit)
+        progress.tell(run.steps, steps, run.losses, unit)
         return run
 
-    if is_concrete((run, problem)) and progress is not False:
-        while not run.stopped:
-            run = advance(run)
-        line.close()
-    elif progress:
-        run = lax.while_loop(lambda run: ~run.stopped, advance, run)
+    while progress.wanted and is_concrete((run, problem)) and not run.stopped:
+        run = advance(run)
+    if not is_concrete((run, problem)) and progress.asked_for:
+        run = while_loop(lambda run: ~run.stopped, advance, run)
     else:
         run = _descend(problem, optimizer, run, jnp.int32(steps))
     return _conclude(problem.game, run, unit)

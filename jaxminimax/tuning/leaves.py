@@ -27,9 +27,8 @@ def free_names(game: Game, free: Free) -> tuple[str, ...]:
         if not leaves:
             raise ValueError(
                 f"free selects {'nothing' if part is None else repr(part)}, but the numbers of "
-                f"this game are {', '.join(names)}. To learn a penalty, domain or weight, start "
-                "the game from one that holds numbers, such as StateSpace(...), "
-                "Innovations(scale) or weight=eye(dim)"
+                f"this game are {', '.join(names)}. To learn a penalty or a domain, start the game "
+                "from one that holds numbers, such as StateSpace, Banded or Innovations"
             )
         chosen |= leaves
     return tuple(name for name in names if name in chosen)

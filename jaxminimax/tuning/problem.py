@@ -57,13 +57,14 @@ class Problem(eqx.Module):
         if isinstance(game, Tracking) and not callable(self.objective):
             y = y.astype(dtype)
             largest = jnp.max(jnp.where(jnp.isfinite(y), jnp.abs(y), 0))
-            unit = jnp.ldexp(unit, jnp.clip(jnp.frexp(largest)[1], -120, 120))
+            unit = _power_of_two_near(largest)
             y = y / unit
         return Problem(game, time_first(y), x, self.objective, self.batched), unit
 
     def score(self, game: Game) -> tuple[Float[Array, ""], Int[Array, ""]]:
         """The objective with `game` in the start's place, and the `Status` of playing it."""
-        strategy, objective = solve(game), OBJECTIVES.get(self.objective, self.objective)
+        strategy = solve(game)
+        objective: Any = self.objective if callable(self.objective) else OBJECTIVES[self.objective]
 
         def one_series(y: Array, x: Array | None) -> tuple[Array, Array]:
             result = play(strategy, y, x)
@@ -76,3 +77,10 @@ class Problem(eqx.Module):
             return one_series(self.y, self.x)
         values, statuses = jax.vmap(one_series, 1)(self.y, self.x)
         return jnp.sum(values), jnp.max(statuses)
+
+
+def _power_of_two_near(size: Array) -> Array:
+    """Keeps the exponent's bits alone. The limits leave the reciprocal an ordinary number."""
+    info = jnp.finfo(size.dtype)
+    bits = lax.bitcast_convert_type(jnp.clip(size, info.tiny, 1 / info.tiny), f"int{info.bits}")
+    return lax.bitcast_convert_type(bits >> info.nmant << info.nmant, size.dtype)

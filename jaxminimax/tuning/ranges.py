@@ -22,7 +22,8 @@ _LARGEST = 1e24
 
 # Past the stiffest λ that the data can tell apart, a few long steps of log λ reach the limit. A
 # stream gets there slowly, since its strategy provides for rounds beyond the data.
-_TAIL, _STREAM_TAIL = (1.5, 4.5), (1, 2, 3, 4.5, 6, 7.5, 9, 11, 13, 16, 20, 26, 35)
+_STREAM_REACH = 1e3
+_TAIL, _STREAM_TAIL = (1.5, 4.5), (1.5, 3, 5, 7, 10, 14, 20, 28)
 
 
 class Range(NamedTuple):
@@ -62,6 +63,8 @@ def _for_differences(
 ) -> Range:
     smooth = isinstance(game.domain, Bounded) and game.domain.order <= 1
     low, high = 0.5 * 4.0**-order, math.exp(min(2 * order * math.log(rounds), math.log(_LARGEST)))
+    if game.horizon is None:
+        smooth, high = smooth and order == 1, high * _STREAM_REACH
     steps = math.log(high / low) / (_SPACING if smooth else _SPACING_WITH_KINKS)
     stretch = jnp.ones((), game.lam.dtype)
     if (elapsed := game.elapsed if x is None else x) is not None:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int
+
+from jaxminimax.scans import while_loop
 
 # The search ends when no interval promises to gain this fraction of the objective.
 TOLERANCE = 2e-3
-_MOST_REFINEMENTS = 24
+MOST_REFINEMENTS = 24
 
 
 class Found(NamedTuple):
@@ -34,7 +35,7 @@ def refine(
         points, values, count = carry
         # The first gain is taken however small, so that the answer is not tied to the grid.
         tolerance = jnp.where(count > 0, TOLERANCE, 0)
-        return (count < _MOST_REFINEMENTS) & _promising(points, values, tolerance)
+        return (count < MOST_REFINEMENTS) & _promising(points, values, tolerance)
 
     def add_point(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         points, values, count = carry
@@ -44,10 +45,10 @@ def refine(
         return _insert(points, place, point), _insert(values, place, value), count + 1
 
     points, values = (
-        jnp.pad(column, (0, _MOST_REFINEMENTS), constant_values=jnp.inf)
+        jnp.pad(column, (0, MOST_REFINEMENTS), constant_values=jnp.inf)
         for column in (points, _finite_or_worst(values))
     )
-    points, values, count = lax.while_loop(unfinished, add_point, (points, values, jnp.int32(0)))
+    points, values, count = while_loop(unfinished, add_point, (points, values, jnp.int32(0)))
     best = jnp.argmin(values)
     converged = jnp.isfinite(values[best]) & ~_promising(points, values, TOLERANCE)
     return Found(points[best], values[best], count, converged)

@@ -163,5 +163,7 @@ def test_bad_arguments_are_named():
         layer(X, mask=np.ones(T))
     with pytest.raises(ValueError, match="lam must be positive"):
         nn.TrackingLayer(2, 0.0)
+    with pytest.raises(ValueError, match="cannot start at zero"):
+        nn.DriftCorrector(None, 0.0)
     with pytest.raises(ValueError, match="state is not from this layer"):
         build("regression")[0](X, Y, call(layer, inputs)[1])

@@ -137,7 +137,7 @@ def test_an_optax_optimiser_learns_one_weight_for_each_series_under_jit():
         [[0.2, 0.1]],
         [[1, np.nan]],
     ]
-    game, adam = jm.Ball(200, 2, np.eye(2)), optax.adam(0.05)
+    game, adam = jm.Ball(200, 2), optax.adam(0.05)
     traced = jax.jit(jax.vmap(lambda y: jm.tune(game, y, optimizer=adam))).trace(y)
     assert "callback" not in str(traced.jaxpr)
     fit = traced.lower().compile()(y)

@@ -78,11 +78,13 @@ def test_a_bad_series_gets_nan_and_a_flat_one_keeps_its_start():
 
 
 def test_a_batch_shares_one_lam():
-    fit = jm.tune(jm.Tracking(T, 7.0), Y[3:], batched=True)
-    assert fit.game.lam.shape == ()
+    reports = []
+    options = {"batched": True, "progress": lambda *report: reports.append(report)}
+    fit = jm.tune(jm.Tracking(T, 7.0), Y[3:], **options)
+    assert fit.game.lam.shape == () and reports[-1] == (len(fit.grid), fit.losses.min())
     assert_allclose(fit.loss, dense_losses(Y[3:]).sum(1).min(), rtol=5e-3)
     with pytest.raises(ValueError, match="an outcome is infinite"):
-        jm.tune(jm.Tracking(T, 7.0), Y[3:] * np.nan, batched=True)
+        jm.tune(jm.Tracking(T, 7.0), Y[3:] * np.nan, **options)
 
 
 def test_a_stream_with_gaps_and_long_steps_minimises_its_bound():
@@ -137,7 +139,5 @@ def test_bad_arguments_are_named():
         jm.tune(game, Y[0], objective="mse")
     with pytest.raises(ValueError, match=r"selects 'penalty', but .* are lam, bound"):
         jm.tune(game, Y[0], free="penalty")
-    with pytest.raises(ValueError, match=r"weight=eye\(dim\)"):
-        jm.tune(jm.Ball(T, 1), Y[0, :, None])
     with pytest.raises(TypeError, match="optimizer must be from optax"):
         jm.tune(game, Y[0], optimizer="adam")

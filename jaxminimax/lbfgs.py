@@ -1,4 +1,4 @@
-"""The default optimiser: optax's L-BFGS directions, with a line search of one trial a step.
+"""An optimiser: optax's L-BFGS directions, with a line search of one trial a step.
 
 `optax.lbfgs` evaluates the objective inside its line search, which compiles a game's gradient two
 more times. Here each trial is an ordinary step. The weak Wolfe conditions suit an objective that
@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from jaxminimax.streams import choose
+from jaxminimax.games.arrays import choose
 
 _DECREASE, _CURVATURE = 1e-4, 0.9
 _MOST_TRIALS = 12
@@ -49,7 +49,7 @@ def update(gradient: Any, line: Line, parameters: Any, *, value: Array, **_: Any
     """The change that leads to the next trial, given the objective at this one."""
     slope = optax.tree.vdot(gradient, line.direction)
     lower = (value <= line.value + _DECREASE * line.length * line.slope) & jnp.isfinite(slope)
-    flatter = slope >= _CURVATURE * line.slope
+    flatter = jnp.greater_equal(slope, _CURVATURE * line.slope)
     short, long = (
         jnp.where(lower, line.length, line.short),
         jnp.where(lower, line.long, line.length),
