@@ -1,1 +1,1 @@
-"""Experiments, which use only the public names of jaxminimax."""
+"""Experiments and measurements. They are not part of the installed package."""

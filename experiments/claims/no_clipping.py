@@ -57,8 +57,7 @@ def run(report: Report) -> None:
 
     for name in report.size([default], [default, "k = 2, p = 1", "k = 2, p = 2"]):
         bounds = np.array([jm.bracket(s, jax.random.key(0)) for s in strategies[name]])
-        # A constant series costs the comparator nothing, so no value is below zero.
-        gap = 100 * (1 - np.maximum(bounds[:, 0], 0) / bounds[:, 1])
+        gap = 100 * (1 - bounds[:, 0] / bounds[:, 1])
         report.check(
             gap[holds[name]] < 1e-6,
             f"{name}: the bracket closes where it holds, and is at most {gap.max():.1f}% wide",
