@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.matrices import identity_like, inverse
-from jaxminimax.scans import dot, outer
+from jaxminimax.scans import dot, outer, while_loop
 
 # How many exchanges of whole blocks may fail to make progress before vertices go one at a time.
 _PATIENCE = 3
@@ -79,4 +78,4 @@ def _search(metric: Array) -> _Search:
 
     many, none = jnp.int32(size + 1), jnp.int32(0)
     start = _Search(metric[0], jnp.ones_like(metric[0], bool), many, many, none, none)
-    return lax.while_loop(unsettled, exchange, start)
+    return while_loop(unsettled, exchange, start)

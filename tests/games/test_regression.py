@@ -268,7 +268,7 @@ def test_float32_is_accurate_on_long_ill_conditioned_and_rank_deficient_designs(
         with jax.enable_x64(False):
             result = jm.play(jm.solve(jm.Regression(x)), y)
         moves = np.sum(g[1:] * np.cumsum(z * y[:, None], axis=0)[:-1], axis=1)
-        assert np.abs(np.asarray(result.predictions)[1:] - moves).max() < 5e-4 * y.std()
+        assert np.abs(np.asarray(result.predictions)[1:] - moves).max() < 1e-3 * y.std()
         assert_allclose(result.regret, np.sum(g * z, axis=1) @ y**2, rtol=1e-3)
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxminimax.games.regression.design import in_blocks
 from jaxminimax.games.single_shot import squared_ratio, within_ball
-from jaxminimax.scans import Total, dot, scan
+from jaxminimax.scans import Total, dot, scan, while_loop
 
 if TYPE_CHECKING:
     from jaxminimax.games.regression.fixed import Row
@@ -59,4 +59,4 @@ def stays_in_box(rounds: "Row") -> Bool[Array, ""]:
 
     # From the last block, since the reach tends to grow with the rounds.
     start = jnp.array(len(g)), jnp.array(True)
-    return lax.while_loop(lambda carry: (carry[0] > 0) & carry[1], test, start)[1]
+    return while_loop(lambda carry: (carry[0] > 0) & carry[1], test, start)[1]
