@@ -60,8 +60,9 @@ def _one_game(name: str, scale: float) -> list[str]:
     short, long, series, rounds = 101, int(100_003 * scale), int(333 * scale), 3001
 
     small, y = make(short), jnp.asarray(outcomes(1, short)[0])
-    strategy, expected = jm.solve(small), _predictions(small, y)
-    rows = list(np.asarray(y))
+    strategy, rows = jm.solve(small), list(np.asarray(y))
+    with jax.enable_x64(True):
+        expected = np.asarray(_predictions(make(short), outcomes(1, short)[0]))
 
     def step_through() -> list[jax.Array]:
         state, predictions = strategy.init(rows[0]), []
@@ -96,7 +97,7 @@ def _one_game(name: str, scale: float) -> list[str]:
         return _each(
             lambda: run(game, batch),
             series * rounds,
-            lambda a: agree(name, np.take(a, -1, axis), last),
+            lambda a: agree(name, jnp.take(a, -1, axis), last),
         )
 
     return [name, eager, stepped, single, double, gradient, mapped(0), mapped(1)]
