@@ -184,12 +184,15 @@ def coded_jumps(times: Ragged, rule: Rule) -> NDArray[np.bool_]:
 
 def usual_seasons(times: Ragged, freq: str | float | None) -> NDArray[np.int64]:
     """The season that goes with the step of each series' first rows, or 1 if none does."""
-    if times.values.dtype.kind != "M":
-        return np.ones_like(times.lengths)
     rule, lengths = Rule.parse(freq, 1), np.minimum(times.lengths, SPACINGS_KEPT + 1)
     first = Ragged.of(times.values[times.places() <= SPACINGS_KEPT], lengths)
     clock, _ = Clock.blank(len(lengths), times.values.dtype).advance(first, rule, None)
     step = clock.step(rule)
+    if times.values.dtype.kind != "M":  # Only decimal years, such as 1958.21, have one.
+        years = (clock.last >= 1800) & (clock.last <= 2200)
+        return np.select(
+            [years & (np.abs(step * n - 1) < 0.05) for n in (4, 12, 52)], [4, 12, 52], 1
+        )
     cycle = np.select(
         [step % MONTH == 0, step == 7 * DAY, step == DAY], [12 * MONTH, 364 * DAY, 7 * DAY], DAY
     )

@@ -70,6 +70,11 @@ def test_the_usual_season_follows_the_step():
     assert found.tolist() == list(seasons.values())
 
 
+def test_decimal_years_have_a_season_and_other_numbers_none():
+    times = np.concatenate([1958.2 + np.arange(9) / 12, np.arange(9) / 12, 1958 + np.arange(9)])
+    assert usual_seasons(Ragged.of(times.round(3), [9] * 3), None).tolist() == [12, 1, 1]
+
+
 def test_freq_must_suit_the_times():
     with pytest.raises(ValueError, match="freq must be a number"):
         advance(np.arange(3), "D")
