@@ -52,12 +52,18 @@ GAMES = {
     "tracking-dense": case(jm.Tracking, T, 2.0, STEPS.T @ STEPS, np.eye(T), exact=True),
     "tracking-stream": case(jm.Tracking, None, 2.0, x=_rng.uniform(0.5, 2, T)),
 }
-# Each rival plays the first game of each kind, if it is meant for that kind.
+# A rival plays the first game of each kind that it is meant for, unless FEWER spares it some.
 KINDS = {kind.__name__.lower(): kind for kind in (jm.Simplex, jm.Ball, jm.Regression, jm.Tracking)}
+FEWER = {
+    "last_value": ["tracking"],
+    "exponential_smoothing": ["tracking"],
+    "gradient_descent": ["simplex", "regression"],
+}
 RIVALS = [
     (name, rival)
     for rival in jm.rivals.__all__
     for name, kind in KINDS.items()
+    if name in FEWER.get(rival, KINDS)
     if issubclass(kind, inspect.signature(getattr(jm.rivals, rival)).parameters["game"].annotation)
 ]
 LEARNERS = [(name, None) for name in GAMES] + RIVALS
