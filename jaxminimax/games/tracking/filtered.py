@@ -44,7 +44,7 @@ def closing_form(model: Model, knowledge: Knowledge) -> Float[Array, "n n"] | No
         return None
     k, dynamics = model.penalty.order, model.dynamics(None)
     covariance = spread(knowledge.covariance, dynamics.transition, dynamics.noise / (1 + model.lam))
-    ahead = jnp.asarray(dynamics.transition[-k:])
+    ahead = jnp.asarray(dynamics.transition[model.own_entries])
     return dot(ahead.T, divide(covariance[:k, :k], ahead))
 
 

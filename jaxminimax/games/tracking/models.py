@@ -114,11 +114,19 @@ class SmoothModel(Model):
         return max(self.penalty.order, self.order)
 
     @property
+    def copies(self) -> int:
+        """Ending at zero is a cost on the Kalman state, but the sweep sees only its offset from the
+        anchor's. So the state ends in a copy of the entries where the two differ."""
+        return 0 if self.waits else min(self.penalty.order, self.order)
+
+    @property
     def size(self) -> int:
-        """Ending at zero is a cost on the Kalman state itself, where the sweeps see only its offset
-        from the anchor's. So with both, the state ends in a copy that the anchor leaves alone."""
-        copies = not self.waits and self.order > 0
-        return self.depth + copies * self.penalty.order
+        return self.depth + self.copies
+
+    @property
+    def own_entries(self) -> np.ndarray:
+        """Where the offset holds the Kalman state itself, if the ends are zero."""
+        return np.r_[self.depth : self.size, self.copies : self.penalty.order]
 
     @property
     def lift(self) -> Any:
@@ -127,14 +135,14 @@ class SmoothModel(Model):
     @property
     def shift(self) -> np.ndarray:
         """The transition less the identity."""
-        shift = np.eye(self.size, k=1, dtype=self.lam.dtype)
-        shift[self.depth - 1] = 0
+        shift = np.pad(np.eye(self.depth, k=1, dtype=self.lam.dtype), (0, self.copies))
+        shift[self.own_entries[:-1], self.own_entries[1:]] = 1
         return shift
 
     def noise(self, steps: Any) -> Any:
         """The covariance that builds up in `steps`."""
-        k, source = self.penalty.order, np.zeros(self.size, self.lam.dtype)
-        source[[k - 1, -1 if self.size > self.depth else k - 1]] = 1
+        source = np.zeros(self.size, self.lam.dtype)
+        source[[self.penalty.order - 1, self.own_entries[-1]]] = 1
         return polynomials.gathered_noise(self.shift, source, steps)
 
     def dynamics(self, cue: Array | None) -> Dynamics:

@@ -33,13 +33,13 @@ def float32_error(game, exact_game, y=Y):
     [
         (T, 1, 2, "free"),
         (T, 2, 2, "free"),
-        (T, 1, 1, "zero"),
+        (T, 2, 1, "zero"),
         (T, 2, 2, "zero"),
         (None, 1, 0, "free"),
     ],
 )
 def test_float32_keeps_up(horizon, k, p, ends):
-    for lam in (10, 1600, 1e6, 1e9):
+    for lam in (1, 1600, 1e6, 1e9):
         game = jm.Tracking(horizon, lam, jm.Smooth(k, ends), jm.Bounded(p))
         assert float32_error(game, game) < 2e-3
 
