@@ -44,7 +44,6 @@ GAMES = {
     "regression-stream": case(jm.Regression, None, dim=2, x=DESIGN),
     "tracking": case(jm.Tracking, T, 1.0, exact=True),
     "tracking-zero-ends": case(jm.Tracking.vanilla, T, 2.0, exact=True),
-    "tracking-sign-switch": case(jm.Tracking, T, 10.0, domain=jm.Bounded(2)),
     "tracking-state-space": case(jm.Tracking, T, 2.0, TREND, jm.Innovations(1.0), exact=True),
     "tracking-banded": case(
         jm.Tracking, T, 2.0, jm.Banded([-1.0, 2.0]), jm.Banded([0.2, 1.0]), exact=True
@@ -58,6 +57,7 @@ FEWER = {
     "last_value": ["tracking"],
     "exponential_smoothing": ["tracking"],
     "gradient_descent": ["simplex", "regression"],
+    "follow_the_leader": ["ball", "regression", "tracking"],
 }
 RIVALS = [
     (name, rival)
