@@ -1,4 +1,4 @@
-"""Prints how far tracking in float32 is from float64: `python experiments/precision/tracking.py`."""
+"""Prints how far tracking in float32 is from float64."""
 
 from collections.abc import Callable
 from functools import partial
@@ -25,7 +25,7 @@ def matrix(banded: bool, k: int, lam: Array, dtype: np.dtype) -> jm.Tracking:
 
 
 def errors(build: Build, y: np.ndarray, lams: np.ndarray) -> np.ndarray:
-    """For each lam, the largest error of a prediction in typical forecast errors; NaN if refused."""
+    """The largest error of a prediction, in typical forecast errors. NaN at a refused lam."""
 
     @jax.jit
     def predict(lam: Array, y: Array) -> Array:
@@ -50,7 +50,8 @@ def main() -> None:
         "stream": [partial(named, None, k, p, "free") for k, p in orders if p <= k],
     }
     for name, builds in groups.items():
-        print(f"Smooth, {name}: {max(errors(build, y, lams).max() for build in builds):.0e}")
+        worst = np.max([errors(build, y, lams) for build in builds], axis=0)
+        print(f"Smooth, {name}: {worst[lams <= 1e8].max():.1e} to 1e8, {worst.max():.1e} to 1e9")
     for name, banded in (("Banded", True), ("dense", False)):
         for k in (1, 2):
             found = errors(partial(matrix, banded, k), y[:SHORT], lams)
