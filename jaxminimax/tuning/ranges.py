@@ -68,7 +68,8 @@ def _for_differences(
     steps = math.log(high / low) / (_SPACING if smooth else _SPACING_WITH_KINKS)
     stretch = jnp.ones((), game.lam.dtype)
     if (elapsed := game.elapsed if x is None else x) is not None:
-        stretch, steps = jnp.mean(elapsed).astype(stretch.dtype) ** (2 * order - 1), 2 * steps
+        usual = _or_one(jnp.mean(elapsed).astype(stretch.dtype))
+        stretch, steps = usual ** (2 * order - 1), 2 * steps
     count = min(math.ceil(steps) + 1, _MOST_POINTS)
     return _between(low * jnp.minimum(stretch, 1), high * jnp.maximum(stretch, 1), count, tail)
 
@@ -81,7 +82,8 @@ def _between(low: Array, high: Array, count: int, tail: tuple[float, ...]) -> Ra
 
 
 def _or_one(size: Array) -> Array:
-    return jnp.where(size > 0, size, 1)
+    """Bad input must leave the range sound, so that `play` names the fault and not λ."""
+    return jnp.where((size > 0) & jnp.isfinite(size), size, 1)
 
 
 def _least_positive(sizes: Array) -> Array:

@@ -96,6 +96,8 @@ def test_a_stream_with_gaps_and_long_steps_minimises_its_bound():
 
     fit = jm.tune(jm.Tracking(None, 1.0), y, elapsed, objective="bound")
     assert_allclose(fit.loss, jax.vmap(bound)(3600 * LAMS.astype("float32")).min(), rtol=5e-3)
+    with pytest.raises(ValueError, match="elapsed times positive"):
+        jm.tune(jm.Tracking(None, 1.0), y, -elapsed, objective="bound")
 
 
 def test_the_ridge_follows_the_units_of_the_features():
