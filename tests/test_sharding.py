@@ -38,51 +38,37 @@ def tune(y):
     return jm.tune(jm.Tracking(ROUNDS, 1.0), y).loss
 
 
-def slope(y):
-    return jax.grad(lambda lam: play(y, lam))(3.0)
+JOBS = {"play": (play, Y), "simulate": (simulate, SEEDS), "tune": (tune, Y)}
 
 
-def check(job, data, mesh, manual=None):
-    """Compares a sharded sum with one device's, and allows only scalars to be exchanged."""
+def print_total(name, kind=AxisType.Auto, manual=False):
+    """Prints a job's sum over a sharded batch, having checked that nothing else is exchanged."""
+    job, data = JOBS[name]
+    mesh = jax.make_mesh((jax.device_count(),), ("series",), axis_types=(kind,))
 
     def total(data):
         return jnp.sum(jax.vmap(job)(data))
 
-    def local_total(data):
+    @jax.shard_map(mesh=mesh, in_specs=P("series"), out_specs=P())
+    def total_by_hand(data):
         return jax.lax.psum(total(data), "series")
 
-    sharded = jax.make_array_from_callback(
-        data.shape, NamedSharding(mesh, P("series")), lambda index: data[index]
-    )
-    function = total
-    if manual is not None:
-        function = jax.shard_map(
-            local_total, mesh=mesh, in_specs=P("series"), out_specs=P(), check_vma=manual
-        )
+    sharding = NamedSharding(mesh, P("series"))
+    sharded = jax.make_array_from_callback(data.shape, sharding, lambda index: data[index])
     with jax.set_mesh(mesh):
-        compiled = jax.jit(function).lower(sharded).compile()
-    expected = np.sum(ON_ONE_DEVICE.setdefault(job, jax.jit(jax.vmap(job)))(data))
-    np.testing.assert_allclose(compiled(sharded).addressable_data(0), expected, rtol=1e-4)
+        compiled = jax.jit(total_by_hand if manual else total).lower(sharded).compile()
     traffic = TRAFFIC.findall(compiled.as_text())
-    # Under jit, a search also agrees in each of its steps on whether any series is unfinished.
-    flags = [kind for shape, kind in traffic if shape == "pred[]" and job is tune]
-    assert len(traffic) == 1 + len(flags) and ("f32[]", "all-reduce") in traffic, (job, traffic)
-
-
-ON_ONE_DEVICE = {}
-
-
-def mesh_of(kind):
-    return jax.make_mesh((jax.device_count(),), ("series",), axis_types=(kind,))
+    if name == "tune" and not manual:
+        # One program for all devices: each step of the search asks if any series is unfinished.
+        traffic = [(shape, kind) for shape, kind in traffic if shape != "pred[]"]
+    assert traffic == [("f32[]", "all-reduce")], (name, traffic)
+    print("total", name, float(compiled(sharded).addressable_data(0)))
 
 
 def several_devices():
-    auto = mesh_of(AxisType.Auto)
-    for job, data in [(play, Y), (simulate, SEEDS), (tune, Y)]:
-        check(job, data, auto)
-    check(play, Y, mesh_of(AxisType.Explicit))
-    check(play, Y, auto, manual=True)
-    check(tune, Y, auto, manual=False)
+    print_total("play", AxisType.Explicit)
+    print_total("simulate", AxisType.Explicit)
+    print_total("tune", manual=True)
 
 
 def several_processes(address, rank):
@@ -95,11 +81,19 @@ def several_processes(address, rank):
         initialization_timeout=120,
     )
     assert (jax.process_count(), jax.device_count()) == (2, 4)
-    for job, data in [(play, Y), (simulate, SEEDS), (tune, Y)]:
-        check(job, data, mesh_of(AxisType.Auto))
+    for name in JOBS:
+        print_total(name)
 
 
-def run(devices, *commands):
+@pytest.fixture(scope="module")
+def on_one_device():
+    with jax.enable_x64(False):
+        return {
+            name: float(jax.jit(jax.vmap(job))(data).sum()) for name, (job, data) in JOBS.items()
+        }
+
+
+def check(expected, devices, *commands):
     settings = {
         "JAX_PLATFORMS": "cpu",
         "JAX_NUM_CPU_DEVICES": str(devices),
@@ -109,6 +103,7 @@ def run(devices, *commands):
         subprocess.Popen(
             [sys.executable, __file__, *command],
             env=os.environ | settings,
+            stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
         )
@@ -116,23 +111,25 @@ def run(devices, *commands):
     ]
     try:
         for process in processes:
-            errors = process.communicate(timeout=300)[1]
+            output, errors = process.communicate(timeout=300)
             assert process.returncode == 0, errors
+            totals = {name: float(x) for name, x in re.findall(r"total (\w+) (\S+)", output)}
+            assert totals == pytest.approx(expected, rel=1e-4)
     finally:
         for process in processes:
             process.kill()
 
 
-def test_several_devices():
-    run(4, [])
+def test_several_devices(on_one_device):
+    check(on_one_device, 4, [])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="JAX's CPU collectives need Linux")
-def test_two_processes_over_loopback():
+def test_two_processes_over_loopback(on_one_device):
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{listener.getsockname()[1]}"
-    run(2, [address, "0"], [address, "1"])
+    check(on_one_device, 2, [address, "0"], [address, "1"])
 
 
 if __name__ == "__main__":

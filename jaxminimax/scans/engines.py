@@ -29,7 +29,9 @@ Engine = Callable[..., list[Array]]
 # of its own through the cache, so few fit, but LLVM vectorises no fewer than 32.
 _STRIDED_BLOCK = 40
 _CONTIGUOUS_BLOCK = 1024
-_TILE = 10240  # Series times rounds.
+# Series times rounds: in a tile, and in the smallest job that is worth the tiles' compile time.
+_TILE = 10240
+_LARGE = 2**22
 
 # An accelerator pays for each iteration, whatever it does. Unrolling slows a CPU down.
 _UNROLL = 8
@@ -43,22 +45,20 @@ def on_one_cpu(loop: Loop, *operands: Array) -> list[Array]:
     entries = max([1, *map(_entries, equations(loop.step.jaxpr))])
     if entries > MOST_ENTRIES:
         return on_several_cpus(loop, *operands)
-    room = _CONTIGUOUS_BLOCK if loop.time_first else _STRIDED_BLOCK
-    if entries > SMALL or not worth_splitting(loop.step):
-        room = min(room, MOST_ENTRIES // entries)
-    block = []
-    for size in reversed(loop.batch):
-        # Equal blocks, so that the last repeats few series, but in whole vectors of 8.
-        width = 8 * math.ceil(size / math.ceil(size / room) / 8)
-        block.insert(0, min(width, room, size))
-        room //= block[0]
-    span = max(_TILE // math.prod(block), 32)
+    series = math.prod(loop.batch)
+    transposing = not loop.time_first and series * loop.length >= _LARGE
+    # A plain scan's block must not depend on its length, or its last bits would too.
+    room = _CONTIGUOUS_BLOCK if series > 4 * _CONTIGUOUS_BLOCK else series
+    room = _STRIDED_BLOCK if transposing and loop.kind != "any" else room
+    block = _block(loop.batch, room)
+    if block != loop.batch and (entries > SMALL or not worth_splitting(loop.step)):
+        block = _block(loop.batch, min(room, MOST_ENTRIES // entries))
     try:
-        if can_settle(loop) and loop.length >= 256 * _CPU_SPAN and tuple(block) == loop.batch:
+        if can_settle(loop) and loop.length >= 256 * _CPU_SPAN and block == loop.batch:
             return tiled(loop, *operands, block=block, span=_CPU_SPAN, skipping=True)
-        if tuple(block) == loop.batch and (loop.time_first or loop.length <= 4 * span):
-            return _time_first(functools.partial(serial, unroll=None), loop, *operands)
-        return tiled(loop, *operands, block=block, span=span)
+        if transposing or block != loop.batch:
+            return tiled(loop, *operands, block=block, span=max(_TILE // math.prod(block), 32))
+        return _time_first(functools.partial(serial, unroll=None), loop, *operands)
     except NotSelfContained:
         return on_several_cpus(loop, *operands)
 
@@ -82,6 +82,16 @@ def on_several_accelerators(loop: Loop, *operands: Array) -> list[Array]:
     """A sharded batch of sweeps does not settle: the devices would have to agree on each skip."""
     unsettled = loop.replace(kind="any") if loop.kind == "sweep" and loop.batch else loop
     return on_accelerator(unsettled, *operands)
+
+
+def _block(batch: tuple[int, ...], room: int) -> tuple[int, ...]:
+    """How many series of each batch to take at once, with at most `room` in all."""
+    block = ()
+    for size in reversed(batch):
+        # Equal blocks, so that the last repeats few series, but in whole vectors of 8.
+        width = min(8 * math.ceil(size / math.ceil(size / room) / 8), room, size)
+        block, room = (width, *block), room // width
+    return block
 
 
 def _entries(equation: Any) -> int:

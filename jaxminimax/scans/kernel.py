@@ -6,6 +6,8 @@ and compiles that to one function. Here larger loops are given the same form. A 
 ignores the attribute computes the same values, more slowly.
 """
 
+import collections
+import functools
 from collections.abc import Callable
 from itertools import compress
 from typing import Any
@@ -33,6 +35,8 @@ _SELF_CONTAINED = {
 _REDUCING = {*scalars.REDUCTIONS, "argmax", "argmin", "cumsum"}
 # XLA hands a reduction of more numbers than this to a library.
 MOST_ENTRIES = 4095
+# How many operations may be computed again to save storing one value.
+_MOST_REPEATED = 30
 
 _kernel_p = core.Primitive("kernel")
 _kernel_p.multiple_results = True
@@ -73,6 +77,39 @@ def _is_self_contained(equation: core.JaxprEqn) -> bool:
     return name in _SELF_CONTAINED
 
 
+def _evaluate(jaxpr: Any, *operands: Array) -> list[Array]:
+    """`eval_jaxpr`, with a barrier after each shared value that took many operations.
+
+    XLA would otherwise copy all of those operations into every fusion that reads the value.
+    """
+    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], operands, strict=True))
+    atoms = [atom for equation in jaxpr.eqns for atom in equation.invars] + list(jaxpr.outvars)
+    readers = collections.Counter(atom for atom in atoms if isinstance(atom, core.Var))
+    behind: dict[Any, set[Any]] = collections.defaultdict(set)
+
+    def read(atom: Any) -> Any:
+        return values[atom] if isinstance(atom, core.Var) else atom.val
+
+    for equation in jaxpr.eqns:
+        primitive = equation.primitive
+        results = primitive.bind(
+            *map(read, equation.invars), **primitive.get_bind_params(equation.params)
+        )
+        values.update(
+            zip(equation.outvars, results if primitive.multiple_results else [results], strict=True)
+        )
+        if primitive.multiple_results:
+            continue
+        (result,) = equation.outvars
+        fused = set().union(*(behind[a] for a in equation.invars if isinstance(a, core.Var)))
+        if primitive.name in scalars.ELEMENTWISE:
+            fused.add(result)
+            if (readers[result] - 1) * len(fused) > _MOST_REPEATED:
+                values[result], fused = lax.optimization_barrier(values[result]), set()
+        behind[result] = fused
+    return list(map(read, jaxpr.outvars))
+
+
 def _lower(context: Any, *operands: Any, jaxpr: Any) -> Any:
     # The operands go in one tuple, since XLA aborts if a kernel has a parameter that it never
     # reads. Under jax.export the platform's index and any symbolic sizes go in with them.
@@ -80,8 +117,7 @@ def _lower(context: Any, *operands: Any, jaxpr: Any) -> Any:
     module, packed = context.module_context, stablehlo.tuple([*context.dim_var_values, *operands])
     callee = func.FuncOp("kernel", ([packed.type], []), visibility="private", ip=module.ip)
     module.symbol_table.insert(callee)
-    count = len(jaxpr.constvars)
-    body = mlir.lower_fun(lambda *xs: jax.core.eval_jaxpr(jaxpr, xs[:count], *xs[count:]), True)
+    body = mlir.lower_fun(functools.partial(_evaluate, jaxpr))
     with ir.InsertionPoint(callee.add_entry_block()) as entry:
         (parameter,) = entry.block.arguments
         parts = [stablehlo.get_tuple_element(parameter, i) for i in range(hidden + len(operands))]

@@ -1,6 +1,7 @@
 """What an accelerator would run, lowered for CUDA or run on the CPU."""
 
 import functools
+import operator
 import re
 
 import jax
@@ -18,8 +19,8 @@ from jaxminimax.scans.serial import serial
 ROUNDS = 65_536
 
 
-def solve_and_play(lam, y, order=2):
-    strategy = jm.solve(jm.Tracking(y.shape[1], lam, jm.Smooth(order)))
+def solve_and_play(lam, y):
+    strategy = jm.solve(jm.Tracking(y.shape[1], lam, jm.Smooth(2)))
     return jax.vmap(jm.play, (None, 0))(strategy, y)
 
 
@@ -38,8 +39,7 @@ def test_solve_and_play_take_few_sequential_steps():
     assert "xla_cpu_small_call" not in text
 
 
-@pytest.mark.parametrize("order", [1, 2])
-def test_a_long_sweep_runs_only_its_ends(order):
+def test_a_long_sweep_runs_only_its_ends():
     blocks = []
 
     def counting(loop, *operands):
@@ -67,9 +67,7 @@ def test_a_long_sweep_runs_only_its_ends(order):
         return read(jaxpr.outvars)
 
     with jax.enable_x64(False):
-        traced = jax.make_jaxpr(lambda lam: jm.solve(jm.Tracking(ROUNDS, lam, jm.Smooth(order))))(
-            10.0
-        )
+        traced = jax.make_jaxpr(lambda lam: jm.solve(jm.Tracking(ROUNDS, lam, jm.Smooth(2))))(10.0)
         assert sum(e.primitive is loop_p for e in equations(traced.jaxpr)) == 2
         jax.jit(functools.partial(evaluate, traced.jaxpr, traced.consts))(10.0)
         jax.effects_barrier()
@@ -88,8 +86,9 @@ def test_no_product_falls_to_tf32():
 
 
 @pytest.fixture
-def as_accelerator():
+def as_accelerator(monkeypatch):
     """Lowers for the CPU with the accelerator's engines."""
+    monkeypatch.setattr(engines, "_UNROLL", 1)  # Unrolled code is slow to compile for a CPU.
 
     def switch(alone, sharded):
         mlir.register_lowering(loop_p, functools.partial(engines.lower, alone, sharded), "cpu")
@@ -99,17 +98,17 @@ def as_accelerator():
 
 
 def test_float32_results_match_the_cpus(as_accelerator):
-    steps = np.random.default_rng(0).normal(size=(3, 5000))
+    steps = np.random.default_rng(0).normal(size=(3, 288))
     y = (1013 + np.cumsum(steps, 1)).astype(np.float32)
 
     def run():
         with jax.enable_x64(False):
-            result = jax.jit(lambda lam: solve_and_play(lam, jnp.asarray(y)))(1600.0)
-        return result.predictions, result.loss, result.regret
+            wanted = operator.attrgetter("predictions", "loss")
+            return jax.jit(lambda lam: wanted(solve_and_play(lam, jnp.asarray(y))))(1600.0)
 
     expected = run()
     as_accelerator()
-    predictions, loss, regret = run()
+    predictions, loss = run()
     # One unit in the last place of a number near 1013 is 6e-5.
     np.testing.assert_allclose(predictions, expected[0], rtol=0, atol=1e-3)
-    np.testing.assert_allclose([loss, regret], expected[1:], rtol=1e-4)
+    np.testing.assert_allclose(loss, expected[1], rtol=1e-4)

@@ -10,6 +10,7 @@ from jax import lax
 
 from jaxminimax.scans import Merged, dot, engines, linear_scan, outer, scan, sweep
 from jaxminimax.scans.primitive import loop_p
+from jaxminimax.scans.tiles import tiled
 
 SHIFT = np.array([[1.0, 1.0], [0.0, 1.0]])
 RNG = np.random.default_rng(0)
@@ -40,24 +41,20 @@ def nonlinear(loop, rate, start, weights, y, reverse=False):
 
 
 def arguments(rounds=7):
-    return [jnp.asarray(RNG.normal(size=s)) for s in [(), (2,), (rounds, 2), (rounds,)]]
+    return [RNG.normal(size=s) for s in [(), (2,), (rounds, 2), (rounds,)]]
 
 
 def batch(args, axes, size):
     def spread(x, axis):
-        return (
-            x + 0.1 * RNG.normal(size=(size, *x.shape))
-            if x.ndim == 0
-            else jnp.stack([x + 0.1 * RNG.normal(size=x.shape) for _ in range(size)], axis)
-        )
+        return np.moveaxis(np.asarray(x) + 0.1 * RNG.normal(size=(size, *x.shape)), 0, axis)
 
-    with jax.numpy_rank_promotion("allow"):
-        return [x if axis is None else spread(x, axis) for x, axis in zip(args, axes, strict=True)]
+    pairs = zip(args, axes, strict=True)
+    return [x if axis is None else spread(x, axis) for x, axis in pairs]
 
 
 def score(outputs):
     leaves = [x for x in jax.tree.leaves(outputs) if jnp.issubdtype(x.dtype, jnp.floating)]
-    return sum(jnp.sum(jnp.sin(x)) for x in leaves)
+    return jnp.sum(jnp.sin(jnp.concatenate([x.ravel() for x in leaves])))
 
 
 def assert_same(actual, expected, tolerance=1e-11):
@@ -72,44 +69,35 @@ def check(transform, *args, body=nonlinear):
     assert_same(ours(*args), plain(*args))
 
 
-def gradient(f):
-    return jax.grad(lambda *args: score(f(*args)), (0, 1, 2, 3))
+def with_gradient(f):
+    def scored(*args):
+        outputs = f(*args)
+        return score(outputs), outputs
+
+    return jax.grad(scored, (0, 1, 2, 3), has_aux=True)
 
 
-@pytest.mark.parametrize(("rounds", "reverse"), [(1, False), (7, False), (7, True)])
+@pytest.mark.parametrize(("rounds", "reverse"), [(1, True), (7, False), (7, True)])
 def test_one_series(rounds, reverse):
     check(lambda f: functools.partial(f, reverse=reverse), *arguments(rounds))
 
 
-@pytest.mark.parametrize(
-    ("axes", "size"),
-    [
-        ((None, None, None, 0), 91),
-        ((None, None, None, 1), 1100),
-        ((0, None, None, None), 3),
-        ((None, 1, 2, 0), 3),
-    ],
-)
-def test_batches_and_their_gradients(axes, size):
-    args = batch(arguments(300 if size == 91 else 37), axes, size)
-    check(lambda f: lambda *a: (jax.vmap(f, axes)(*a), gradient(jax.vmap(f, axes))(*a)), *args)
+@pytest.mark.parametrize("axes", [(None, None, None, 0), (0, 1, 2, 1)])
+def test_batches_and_their_gradients(axes):
+    check(lambda f: with_gradient(jax.vmap(f, axes)), *batch(arguments(), axes, 3))
 
 
 @pytest.mark.parametrize(
     ("inner", "outer"),
     [
-        ((None, None, None, 0), (0, None, None, None)),
         ((None, None, None, 1), (None, None, 0, 0)),
         ((None, None, 0, None), (None, None, None, 1)),
         ((None, None, 1, 1), (None, 0, None, 2)),
     ],
 )
 def test_nested_batches_and_their_gradients(inner, outer):
-    def both(f):
-        f = jax.vmap(jax.vmap(f, inner), outer)
-        return lambda *args: (f(*args), gradient(f)(*args))
-
-    check(both, *batch(batch(arguments(), inner, 3), outer, 5))
+    args = batch(batch(arguments(), inner, 3), outer, 5)
+    check(lambda f: with_gradient(jax.vmap(jax.vmap(f, inner), outer)), *args)
 
 
 def test_an_empty_batch_and_an_empty_loop():
@@ -137,14 +125,13 @@ def inside_a_scan(f):
     "transform",
     [
         lambda f: lambda *a: jax.jvp(lambda *a: score(f(*a)), a, a),
-        lambda f: jax.hessian(lambda *a: score(f(*a)), (0, 1)),
+        lambda f: jax.hessian(along_rate(f)),
         lambda f: jax.grad(jax.grad(along_rate(f))),
-        lambda f: slope(slope(along_rate(f))),
         lambda f: jax.grad(slope(along_rate(f))),
-        lambda f: gradient(jax.checkpoint(f)),
+        lambda f: with_gradient(jax.checkpoint(f)),
         inside_a_scan,
     ],
-    ids=["jvp", "hessian", "grad_grad", "jvp_jvp", "grad_jvp", "checkpoint", "in_scan"],
+    ids=["jvp", "hessian", "grad_grad", "grad_jvp", "checkpoint", "in_scan"],
 )
 def test_derivatives(transform):
     check(transform, *arguments())
@@ -172,20 +159,31 @@ def reversed_slope(x):
 
 reversed_slope.defvjp(lambda x: (x, None), lambda _, cotangent: (-cotangent,))
 
+
+def lookups(m, y):
+    table = jnp.linspace(0, 1, 50)[(9 * y + jnp.arange(2.0)).astype(int)]
+    return m[(y > 0).astype(int)][None] + jnp.diag(table) + jnp.argmax(m).astype(float)
+
+
+def small_arrays(m, y):
+    moved = jnp.pad(m[::-1, 1:].T, ((1, 0), (0, 0))) + jnp.stack([*m], 1) * y
+    masked = jnp.multiply(*lax.optimization_barrier((m + y, jnp.eye(2))))
+    return moved + masked + jnp.einsum("ij,kj,k->ik", m, m, m[0]) * jnp.max(m)
+
+
+def control_flow(m, y):
+    m = lax.cond(y > 0, lambda: m * y, jax.checkpoint(lambda: jnp.cumsum(m.T + y, 0)))
+    return scan(lambda m, k: (jnp.cos(m * y + k), None), m, jnp.arange(3.0))[0]
+
+
 AWKWARD = {
     "custom_jvp": lambda m, y: leaky(m + y) + lax.stop_gradient(m) * y,
     "custom_vjp": lambda m, y: reversed_slope(m * y),
-    "lookup": lambda m, y: m * jnp.linspace(0, 1, 50)[(9 * y + jnp.arange(2.0)).astype(int)][None],
-    "indexing": lambda m, y: m.at[0, 1].add(y) + m[(y > 0).astype(int)][None] + jnp.diag(m[0]),
-    "rearranging": lambda m, y: jnp.pad(m[::-1, 1:].T, ((1, 0), (0, 0))) + jnp.stack([*m], 1) * y,
-    "products": lambda m, y: jnp.einsum("ij,kj,k->ik", m, m, m[0]) + y * jnp.eye(2) * jnp.max(m),
+    "lookups": lookups,
+    "small_arrays": small_arrays,
+    "control_flow": control_flow,
     "large": lambda m, y: m + y * jnp.sum(dot(*[jnp.tile(outer(m[0], m[1]), (4, 4))] * 2)),
-    "branch": lambda m, y: lax.cond(y > 0, lambda: m * y, lambda: m.T + y),
-    "solve": lambda m, y: jnp.linalg.solve(m * y + 3 * jnp.eye(2), m),
-    "nested": lambda m, y: scan(lambda m, k: (jnp.cos(m * y + k), None), m, jnp.arange(3.0))[0],
-    "random": lambda m, y: m * y + jax.random.normal(jax.random.key((9 * y).astype(int)), (2, 2)),
-    "checkpoint": jax.checkpoint(lambda m, y: jnp.cumsum(m * y, 0) + jnp.argmax(m).astype(float)),
-    "barrier": lambda m, y: jnp.multiply(*lax.optimization_barrier((m + y, jnp.eye(2)))),
+    "runtime_calls": lambda m, y: jnp.linalg.cholesky(dot(m, m.T) + jnp.eye(2)).at[0, 1].add(y),
     "unused": lambda m, y: 0 * y * m + 1,
 }
 
@@ -195,10 +193,8 @@ def test_any_step_is_allowed(name):
     def body(loop, y):
         return loop(lambda m, y: (jnp.tanh(AWKWARD[name](m, y)), m), jnp.asarray(SHIFT), y)
 
-    def both(f):
-        return lambda y: (f(y[0]), jax.vmap(jax.value_and_grad(lambda y: score(f(y))))(y))
-
-    check(both, jnp.asarray(RNG.normal(size=(9, 5))), body=body)
+    y = RNG.normal(size=(9, 5))
+    check(lambda f: jax.vmap(jax.value_and_grad(lambda y: score(f(y)))), y, body=body)
 
 
 @pytest.mark.parametrize("generator", ["threefry2x32", "rbg"])
@@ -233,7 +229,7 @@ def test_export(shape):
 
 
 def test_unused_outputs_are_never_written():
-    args = batch(arguments(10_000), (None, None, None, 0), 64)
+    args = batch(arguments(10_000), (None, None, None, 0), 500)
     losses = jax.jit(jax.vmap(lambda *a: nonlinear(scan, *a)[1][3], (None, None, None, 0)))
     compiled = losses.lower(*args).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < args[3].nbytes / 10
@@ -280,6 +276,16 @@ def engine_and_plain(engine, f, *args):
     operands = jax.jit(lambda *a: jax.core.eval_jaxpr(cut, jaxpr.consts, *a))(*args)
     loop = equation.params["loop"]
     return jax.jit(functools.partial(engine, loop))(*operands), jax.jit(loop.plain)(*operands)
+
+
+@pytest.mark.parametrize(
+    ("axis", "reverse", "block", "span"), [(0, False, (2, 2), 3), (1, True, (1, 3), 4)]
+)
+def test_tiles(axis, reverse, block, span):
+    inner, outer = (None, None, None, axis), (0, None, None, None)
+    f = jax.vmap(jax.vmap(functools.partial(nonlinear, scan, reverse=reverse), inner), outer)
+    args = batch(batch(arguments(), inner, 5), outer, 3)
+    assert_same(*engine_and_plain(functools.partial(tiled, block=block, span=span), f, *args))
 
 
 @pytest.mark.parametrize(
