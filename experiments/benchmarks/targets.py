@@ -163,22 +163,27 @@ def regression(scale: float) -> Job:
     )
 
 
-def streams(scale: float) -> Job:
+def streams(scale: float, at_once: int) -> Job:
     ticks = np.ascontiguousarray(walks(int(10_000 * scale), 2 * _BURN_IN).T)
     fleet, kalman = (jm.Streams.start(jm.solve(game), ticks[0]) for game in _games(None))
     theirs, last = peers.river(len(fleet), LAM), ticks[-1].tolist()
 
     def ours() -> jax.Array:
         nonlocal fleet
-        predictions, fleet = fleet.step(ticks[-1])
+        predictions, fleet = fleet.step(ticks[-1]) if at_once == 1 else fleet.play(ticks[:at_once])
         return predictions
 
     def check() -> None:
         predictions = [theirs(tick) for tick in ticks.tolist()]
         agree("river", kalman.play(ticks)[0][-1], predictions[-1])
 
-    rivals = {"river": (lambda: theirs(last) and None, 20.0)}
-    return Job(f"one tick of {len(fleet):,} streams", len(fleet), ours, rivals, check)
+    def loop() -> None:
+        for _ in range(at_once):
+            theirs(last)
+
+    name = f"{len(fleet):,} streams, {'one tick' if at_once == 1 else f'{at_once} ticks'} a call"
+    rivals = {"river": (loop, 20.0 if at_once == 1 else None)}
+    return Job(name, at_once * len(fleet), ours, rivals, check)
 
 
 JOBS = [
@@ -188,7 +193,7 @@ JOBS = [
     hindsight,
     tuning,
     regression,
-    streams,
+    *(functools.partial(streams, at_once=ticks) for ticks in (1, 100)),
 ]
 
 

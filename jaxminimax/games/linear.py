@@ -78,7 +78,7 @@ class LinearStrategy(Strategy):
         if not whole:
             t = state.t + jnp.arange(len(y), dtype=state.t.dtype)
             rounds = jax.tree.map(lambda column: jnp.take(column, t, 0, mode="clip"), rounds)
-            in_time = t < self.game.horizon
+            in_time = t < len(jax.tree.leaves(self.rounds)[0])
 
         def checked(in_time: Array | None) -> Array:
             return (

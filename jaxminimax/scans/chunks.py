@@ -12,8 +12,9 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from jaxminimax.scans.algebra import dot
+from jaxminimax.scans.jaxprs import is_smooth
 from jaxminimax.scans.primitive import loop_p
-from jaxminimax.scans.program import Loop, is_smooth, merge_rounds
+from jaxminimax.scans.program import Loop, merge_rounds
 
 _CHUNK = 32
 _LARGEST_STATE = 64  # Each chunk's M has the square of this many entries.

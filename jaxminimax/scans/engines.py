@@ -6,18 +6,17 @@ An engine is a function `(loop, *operands) -> results` with the values of `Loop.
 import functools
 import math
 from collections.abc import Callable
-from itertools import compress
 from typing import Any
 
-import jax
 import jax.numpy as jnp
-from jax.interpreters import mlir, partial_eval
+from jax.interpreters import mlir
 from jaxtyping import Array
 
 from jaxminimax.scans.chunks import can_chunk, chunked
+from jaxminimax.scans.jaxprs import bind, equations, evaluate, live_part
 from jaxminimax.scans.kernel import MOST_ENTRIES, NotSelfContained
 from jaxminimax.scans.primitive import loop_p
-from jaxminimax.scans.program import Loop, equations
+from jaxminimax.scans.program import Loop
 from jaxminimax.scans.scalars import SMALL, worth_splitting
 from jaxminimax.scans.serial import serial
 from jaxminimax.scans.settling import can_settle, settled
@@ -71,7 +70,8 @@ def on_several_cpus(loop: Loop, *operands: Array) -> list[Array]:
 def on_accelerator(loop: Loop, *operands: Array) -> list[Array]:
     """The engine for devices on which a sequential step is dear."""
     if can_chunk(loop):
-        return _pruned(functools.partial(chunked, loop), *operands)
+        jaxpr, live, _ = live_part(lambda xs: chunked(loop, *xs), operands)
+        return evaluate(jaxpr, live, bind)
     if can_settle(loop) and loop.length >= 4 * _ACCELERATOR_SPAN:
         engine = functools.partial(settled, _unrolled, _ACCELERATOR_SPAN)
         return _time_first(engine, loop, *operands)
@@ -119,13 +119,6 @@ def _time_first(engine: Engine, loop: Loop, *operands: Array) -> list[Array]:
         jnp.moveaxis(x, 0, sum(port.batched)) if port.timed else x
         for x, port in zip(engine(loop.replace(time_first=True), *moved), loop.outputs, strict=True)
     ]
-
-
-def _pruned(function: Callable[..., list[Array]], *operands: Array) -> list[Array]:
-    """Calls the function less its dead code, which JAX does not remove from a lowering rule."""
-    traced = jax.make_jaxpr(function)(*operands)
-    jaxpr, used = partial_eval.dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
-    return jax.core.eval_jaxpr(jaxpr, traced.consts, *compress(operands, used))
 
 
 def lower(alone: Engine, sharded: Engine, context: Any, *operands: Any, loop: Loop) -> Any:

@@ -9,21 +9,19 @@ ignores the attribute computes the same values, more slowly.
 import collections
 import functools
 from collections.abc import Callable
-from itertools import compress
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.extend import core
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func, stablehlo
-from jax.interpreters import mlir, partial_eval
+from jax.interpreters import mlir
 from jaxtyping import Array
 
 from jaxminimax.scans import scalars
-from jaxminimax.scans.program import equations
+from jaxminimax.scans.jaxprs import bind, equations, evaluate, live_part
 
 # Such a kernel cannot call XLA's runtime, which products, scatters and factorisations do.
 _SELF_CONTAINED = {
@@ -61,53 +59,43 @@ def repeat(count: int | Array, body: Callable[[Array, Any], Any], state: Any) ->
 
 
 def _kernel(function: Callable[[Any], Any], operand: Any) -> Any:
-    traced, shapes = jax.make_jaxpr(function, return_shape=True)(operand)
-    jaxpr, used = partial_eval.dce_jaxpr(traced.jaxpr, [True] * len(traced.out_avals))
+    jaxpr, operands, structure = live_part(function, operand)
     if not all(map(_is_self_contained, equations(jaxpr))):
         raise NotSelfContained
-    results = _kernel_p.bind(*traced.consts, *compress(jax.tree.leaves(operand), used), jaxpr=jaxpr)
-    return jax.tree.structure(shapes).unflatten(results)
+    return structure.unflatten(_kernel_p.bind(*operands, jaxpr=jaxpr))
 
 
-def _is_self_contained(equation: core.JaxprEqn) -> bool:
+def _is_self_contained(equation: Any) -> bool:
     name = equation.primitive.name
     if name in _REDUCING:
-        terms: Any = equation.invars[0].aval
+        terms = equation.invars[0].aval
         return terms.size <= MOST_ENTRIES or terms.dtype == bool
     return name in _SELF_CONTAINED
 
 
 def _evaluate(jaxpr: Any, *operands: Array) -> list[Array]:
-    """`eval_jaxpr`, with a barrier after each shared value that took many operations.
+    """Runs a jaxpr, with a barrier after each shared value that took many operations.
 
     XLA would otherwise copy all of those operations into every fusion that reads the value.
     """
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], operands, strict=True))
     atoms = [atom for equation in jaxpr.eqns for atom in equation.invars] + list(jaxpr.outvars)
     readers = collections.Counter(atom for atom in atoms if isinstance(atom, core.Var))
     behind: dict[Any, set[Any]] = collections.defaultdict(set)
 
-    def read(atom: Any) -> Any:
-        return values[atom] if isinstance(atom, core.Var) else atom.val
-
-    for equation in jaxpr.eqns:
-        primitive = equation.primitive
-        results = primitive.bind(
-            *map(read, equation.invars), **primitive.get_bind_params(equation.params)
-        )
-        values.update(
-            zip(equation.outvars, results if primitive.multiple_results else [results], strict=True)
-        )
-        if primitive.multiple_results:
-            continue
+    def apply(equation: Any, operands: list[Any]) -> list[Any]:
+        results = bind(equation, operands)
+        if equation.primitive.multiple_results:
+            return results
         (result,) = equation.outvars
         fused = set().union(*(behind[a] for a in equation.invars if isinstance(a, core.Var)))
-        if primitive.name in scalars.ELEMENTWISE:
+        if equation.primitive.name in scalars.ELEMENTWISE:
             fused.add(result)
             if (readers[result] - 1) * len(fused) > _MOST_REPEATED:
-                values[result], fused = lax.optimization_barrier(values[result]), set()
+                return lax.optimization_barrier(results)
         behind[result] = fused
-    return list(map(read, jaxpr.outvars))
+        return results
+
+    return [jnp.asarray(result) for result in evaluate(jaxpr, operands, apply)]
 
 
 def _lower(context: Any, *operands: Any, jaxpr: Any) -> Any:

@@ -7,11 +7,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.core import eval_jaxpr
 from jaxtyping import Array
 
+from jaxminimax.scans.jaxprs import equations
 from jaxminimax.scans.placement import is_placed, on_mesh, placed_for
 from jaxminimax.scans.primitive import bind_loop
-from jaxminimax.scans.program import Kind, Merge, equations, fill, merge_rounds
+from jaxminimax.scans.program import Kind, Merge, fill, merge_rounds
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -66,18 +68,20 @@ def linear_scan(
     The new state must be affine in the old one, which lets an accelerator run all parts of the
     horizon at once. The outputs may be any function of it.
     """
-    rows = (coefficients, inputs)
-    return _loop(
-        lambda state, row: step(row[0], state, row[1]), init, rows, None, reverse, "linear"
-    )
+
+    def one_round(state: Any, row: tuple[Any, Any]) -> tuple[Any, Any]:
+        return step(row[0], state, row[1])
+
+    return _loop(one_round, init, (coefficients, inputs), None, reverse, "linear")
 
 
 def _loop(
     step: Step, init: Any, xs: Any, length: int | None, reverse: bool, kind: Kind
 ) -> tuple[Any, Any]:
+    """Binds the primitive, or leaves to `lax.scan` what the primitive cannot carry."""
     init, xs = jax.tree.map(jnp.asarray, (init, xs))
     rows = jax.tree.leaves(xs)
-    lengths = {x.shape[0] if x.ndim else None for x in rows} | ({length} - {None})
+    lengths: set[Any] = {x.shape[0] if x.ndim else None for x in rows} | ({length} - {None})
     if len(lengths) != 1 or not _is_ordinary([*jax.tree.leaves(init), *rows], *lengths):
         return _plain(step, init, xs, length, reverse)
     row = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), xs)
@@ -104,12 +108,12 @@ def _loop(
 
     def flat_step(*operands: Array) -> list[Array]:
         consts = fill(hoisted, operands[: len(constants)], traced.consts)
-        return jax.core.eval_jaxpr(traced.jaxpr, consts, *operands[len(constants) :])
+        return eval_jaxpr(traced.jaxpr, consts, *operands[len(constants) :])
 
     marks, structure = jax.tree.flatten(outputs, _is_merged)
-    merges = [mark.merge if _is_merged(mark) else None for mark in marks]
+    merges: list[Merge | None] = [mark.merge if _is_merged(mark) else None for mark in marks]
     operands = (constants, jax.tree.leaves(init), rows)
-    results = bind_loop(flat_step, operands, merges, lengths.pop(), reverse, kind)  # pyright: ignore
+    results = bind_loop(flat_step, operands, merges, lengths.pop(), reverse, kind)
     count = len(operands[1])
     return jax.tree.structure(init).unflatten(results[:count]), structure.unflatten(results[count:])
 

@@ -30,7 +30,7 @@ def placed_for(body: Callable[[Any], Any], state: Any) -> Any:
     state = on_mesh(state)
     while jax.sharding.get_abstract_mesh().manual_axes:
         leaves, structure = jax.tree.flatten(state)
-        after = jax.make_jaxpr(body)(state).out_avals
+        after: Any = jax.make_jaxpr(body)(state).out_avals
         missing = [
             tuple(aval.manual_axis_type.varying - _varying_axes(x))
             for x, aval in zip(leaves, after, strict=False)

@@ -1,16 +1,19 @@
 """A loop as data: its traced step, the roles of its operands, and the batches it runs over."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.extend import core
+from jax.core import ShapedArray, eval_jaxpr
+from jax.extend.core import ClosedJaxpr  # pyright: ignore[reportPrivateImportUsage]
 from jax.interpreters import partial_eval
 from jaxtyping import Array
+
+from jaxminimax.scans import jaxprs
 
 Kind = Literal["any", "sweep", "linear"]
 Merge = Literal["sum", "max", "all"]
@@ -37,7 +40,7 @@ class Loop:
     """A scan over flat lists of arrays, kept whole until its batches and platform are known.
 
     Attributes:
-        step: Maps `(*constants, *carry, *rows)` to `(*carry, *outputs)`, for one series.
+        step: One series' closed jaxpr, from `(*constants, *carry, *rows)` to `(*carry, *outputs)`.
         num_constants: How many operands are the same in every round.
         merges: For each output, how its rounds are merged into one, or None to stack them.
         length: The number of rounds.
@@ -49,7 +52,7 @@ class Loop:
         time_first: Whether the time axis comes before the batch axes, or after them.
     """
 
-    step: core.ClosedJaxpr
+    step: Any
     num_constants: int
     merges: tuple[Merge | None, ...]
     length: int
@@ -70,6 +73,11 @@ class Loop:
     def num_carry(self) -> int:
         return len(self.outputs) - len(self.merges)
 
+    @property
+    def merged(self) -> list[Merge]:
+        """The merge of each output that has one."""
+        return [merge for merge in self.merges if merge is not None]
+
     def operands(self, flat: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
         """Splits one item for each operand into constants, carry and rows."""
         first, last = self.num_constants, self.num_constants + self.num_carry
@@ -81,7 +89,7 @@ class Loop:
 
     def __call__(self, *operands: Any) -> list[Array]:
         """One round of one series."""
-        return jax.core.eval_jaxpr(self.step.jaxpr, self.step.consts, *operands)
+        return eval_jaxpr(self.step.jaxpr, self.step.consts, *operands)
 
     def axes(self, port: Port, time: Any, batch: Sequence[Any]) -> list[Any]:
         """Orders an item for time and one for each batch as the port's leading axes are."""
@@ -91,9 +99,9 @@ class Loop:
     def time_axis(self, port: Port) -> int:
         return 0 if self.time_first else sum(port.batched)
 
-    def result_types(self) -> list[jax.core.ShapedArray]:
+    def result_types(self) -> list[ShapedArray]:
         return [
-            jax.core.ShapedArray((*self.axes(port, self.length, self.batch), *a.shape), a.dtype)
+            ShapedArray((*self.axes(port, self.length, self.batch), *a.shape), a.dtype)
             for port, a in zip(self.outputs, self.step.out_avals, strict=True)
         ]
 
@@ -132,7 +140,9 @@ class Loop:
         """
         constants, carry, rows = self.operands(marked)
         while True:
-            reached, outputs = self.results(_reach(self.step, constants + carry + rows, smooth))
+            reached, outputs = self.results(
+                jaxprs.reach(self.step, constants + carry + rows, smooth)
+            )
             reached = [a or b for a, b in zip(carry, reached, strict=True)]
             if reached == carry:
                 return constants + carry + rows, carry + outputs
@@ -150,7 +160,7 @@ class Loop:
                 break
             carry = needed
         pruned = self.replace(
-            step=core.ClosedJaxpr(jaxpr, self.step.consts),
+            step=ClosedJaxpr(jaxpr, self.step.consts),
             num_constants=sum(constants),
             merges=tuple(compress(self.merges, outputs)),
             inputs=tuple(compress(self.inputs, used)),
@@ -192,36 +202,3 @@ def fill(mask: Sequence[bool], chosen: Sequence[Any], others: Sequence[Any]) -> 
 def blank(like: Any, shape: Sequence[int] | None = None) -> jax.ShapeDtypeStruct:
     """The shape and dtype to trace with."""
     return jax.ShapeDtypeStruct(like.shape if shape is None else shape, like.dtype)
-
-
-def equations(jaxpr: Any) -> Iterator[core.JaxprEqn]:
-    """Every equation of a jaxpr, those in its calls, branches and loops included."""
-    for equation in jaxpr.eqns:
-        yield equation
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from equations(inner)
-
-
-def _reach(closed: core.ClosedJaxpr, marked: list[bool], smooth: bool) -> list[bool]:
-    """Which results may depend on the marked operands. It errs only by marking too many."""
-    jaxpr = closed.jaxpr
-    reached = set(compress(jaxpr.invars, marked))
-
-    def flags(atoms: Sequence[Any]) -> list[bool]:
-        return [isinstance(atom, core.Var) and atom in reached for atom in atoms]
-
-    for equation in jaxpr.eqns:
-        name, operands, results = equation.primitive.name, flags(equation.invars), equation.outvars
-        if not any(operands) or (smooth and name == "stop_gradient"):
-            continue
-        if name == "jit":
-            results = compress(results, _reach(equation.params["jaxpr"], operands, smooth))
-        elif name == "optimization_barrier":
-            results = compress(results, operands)
-        reached.update(v for v in results if not smooth or is_smooth(v.aval))
-    return flags(jaxpr.outvars)
-
-
-def is_smooth(array: Any) -> bool:
-    """Whether an array of this dtype has derivatives."""
-    return jnp.issubdtype(array.dtype, jnp.inexact)

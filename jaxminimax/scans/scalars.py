@@ -16,10 +16,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend import core
 from jax.extend.core import primitives
 
-from jaxminimax.scans.program import equations
+from jaxminimax.scans.jaxprs import bind, equations, evaluate
 
 SMALL = 16  # The most entries in an array that is split.
 _LONGEST_AXIS = 4  # A longer vector is as fast whole, and compiles sooner.
@@ -116,7 +115,7 @@ def is_small(aval: Any) -> bool:
     return fits and not jnp.issubdtype(aval.dtype, jax.dtypes.extended)
 
 
-def worth_splitting(step: core.ClosedJaxpr) -> bool:
+def worth_splitting(step: Any) -> bool:
     """Whether the step's results are small, and its scalars few enough to compile quickly."""
     count = sum(
         max(v.aval.size for v in (*e.invars, *e.outvars) if is_small(v.aval))
@@ -184,30 +183,25 @@ class Interpreter:
 
     def run(self, closed: Any, operands: Sequence[Any]) -> list[Any]:
         jaxpr, consts = getattr(closed, "jaxpr", closed), getattr(closed, "consts", [])
-        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *operands], strict=True))
+        return evaluate(jaxpr, [*consts, *operands], self.apply)
 
-        def read(atom: Any, as_scalars: bool = False) -> Any:
-            if isinstance(atom, core.Literal):
-                value = np.asarray(atom.val, atom.aval.dtype)
-                return split(value) if as_scalars else value
-            if as_scalars:
-                values[atom] = split(values[atom])
-            return values[atom]
+    def apply(self, equation: Any, operands: list[Any]) -> Sequence[Any]:
+        name = equation.primitive.name
+        if name in CALLS:
+            return self.run(equation.params[CALLS[name]], operands)
+        if (rule := self.rule(equation)) is None:
+            return self.whole(equation, list(map(join, operands)))
+        operands = [self.once(id(x), x, functools.partial(split, x)) for x in operands]
+        results = rule(*operands, **equation.params)
+        return results if equation.primitive.multiple_results else [results]
 
-        for equation in jaxpr.eqns:
-            name, atoms = equation.primitive.name, equation.invars
-            rule = self.rule(equation)
-            if name in CALLS:
-                results = self.run(equation.params[CALLS[name]], list(map(read, atoms)))
-            elif rule is not None:
-                results = rule(*(read(atom, True) for atom in atoms), **equation.params)
-            else:
-                results = self.whole(equation, [join(read(atom)) for atom in atoms])
-            results = results if equation.primitive.multiple_results else [results]
-            values.update(zip(equation.outvars, results, strict=True))
-        return list(map(read, jaxpr.outvars))
+    def once(self, key: Any, owners: Any, make: Callable[[], Any]) -> Any:
+        """Makes one value for each key. `owners` are kept, so that no id in a key is used again."""
+        if key not in self.seen:
+            self.seen[key] = (make(), owners)
+        return self.seen[key][0]
 
-    def rule(self, equation: core.JaxprEqn) -> Callable[..., Any] | None:
+    def rule(self, equation: Any) -> Callable[..., Any] | None:
         """The equation's rule on split arrays, if it has one and its arrays are small."""
         name, atoms = equation.primitive.name, [*equation.invars, *equation.outvars]
         if not self.splitting or not atoms or not all(is_small(atom.aval) for atom in atoms):
@@ -221,14 +215,13 @@ class Interpreter:
             return functools.partial(self.contract, dtype)
         return REARRANGEMENTS.get(name)
 
-    def whole(self, equation: core.JaxprEqn, operands: list[Any]) -> Any:
+    def whole(self, equation: Any, operands: list[Any]) -> Any:
         dtypes = {atom.aval.dtype for atom in (*equation.invars, *equation.outvars)}
         if self.spell_products and equation.primitive.name == "dot_general" and len(dtypes) == 1:
-            a, b, axes = _align(*map(jnp.asarray, operands), equation.params["dimension_numbers"])
-            return jnp.sum(a * b, axes, dtype=a.dtype)
-        return equation.primitive.bind(
-            *operands, **equation.primitive.get_bind_params(equation.params)
-        )
+            a, b = map(jnp.asarray, operands)
+            a, b, axes = _align(a, b, equation.params["dimension_numbers"])
+            return [jnp.sum(a * b, axes, dtype=a.dtype)]
+        return bind(equation, operands)
 
     def elementwise(self, primitive: Any, dtype: Any, *operands: Any, **params: Any) -> Any:
         operands = np.broadcast_arrays(*operands)
@@ -266,9 +259,7 @@ class Interpreter:
             return xs[0]
         names = [(x.dtype, x.tobytes()) if _is_constant(x) else id(x) for x in xs]
         key = (name, *names, *params.items())
-        if key not in self.seen:  # The operands are kept too, so that no id is used again.
-            self.seen[key] = (primitive.bind(*xs, **params), xs)
-        return self.seen[key][0]
+        return self.once(key, xs, lambda: primitive.bind(*xs, **params))
 
 
 def _align(a: Any, b: Any, dimension_numbers: Any) -> tuple[Any, Any, tuple[int, ...]]:

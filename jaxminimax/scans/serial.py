@@ -36,7 +36,6 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
     splitting = scalars.worth_splitting(loop.step)
     fixed = loop.inputs[: len(constants) + len(init)]
     untimed = [not port.timed for port in loop.outputs]
-    merges = [merge for merge in loop.merges if merge is not None]
     end_ports = list(compress(loop.outputs, untimed))
     end_types = list(compress(loop.step.out_avals, untimed))
 
@@ -62,7 +61,7 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
         carry, terms = loop.results(list(compress(results, untimed)))
         totals = [
             [add_term(merge, *pair) for pair in zip(total, term, strict=True)]
-            for merge, total, term in zip(merges, totals, terms, strict=True)
+            for merge, total, term in zip(loop.merged, totals, terms, strict=True)
         ]
         stacks = [
             lax.dynamic_update_index_in_dim(stack, x, t, 0, allow_negative_indices=False)
@@ -73,7 +72,9 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
     constants, init, _ = loop.operands(to_pieces(fixed, constants + init))
     buffers = loop.zeros()
     zeros = to_pieces(*(loop.results(x)[1] for x in (end_ports, list(compress(buffers, untimed)))))
-    totals = [[no_terms(merge, x) for x in xs] for merge, xs in zip(merges, zeros, strict=True)]
+    totals = [
+        [no_terms(merge, x) for x in xs] for merge, xs in zip(loop.merged, zeros, strict=True)
+    ]
     state = (init, totals, list(compress(buffers, timed)))
     if unroll is None:
         state = kernel.repeat(loop.length if rounds is None else rounds, one_round, state)
@@ -108,7 +109,7 @@ def value_of(total: Any) -> Array:
 def _unrolled(count: int, body: Callable[[Array, Any], Any], state: Any, unroll: int) -> Any:
     """`lax.fori_loop`, with a 32-bit index even where 64 bits are the default."""
 
-    def counted(pair: tuple[Array, Any], _: None) -> tuple[tuple[Array, Any], None]:
+    def counted(pair: Any, _: None) -> tuple[Any, None]:
         return (pair[0] + 1, body(*pair)), None
 
     return lax.scan(counted, (np.int32(0), state), length=count, unroll=unroll)[0][1]

@@ -14,7 +14,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jaxminimax.scans.program import Loop, is_smooth, merge_rounds
+from jaxminimax.scans.jaxprs import is_smooth
+from jaxminimax.scans.program import Loop, merge_rounds
 
 
 def can_settle(loop: Loop) -> bool:

@@ -8,7 +8,7 @@ import functools
 import math
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -36,67 +36,73 @@ def tiled(
     short = np.int32(loop.length - (tiles - 1) * span)
     timed = [port.timed for port in loop.outputs]
     untimed = [not port.timed for port in loop.outputs]
-    merges = [merge for merge in loop.merges if merge is not None]
 
     def run_block(index: Any, results: list[Array]) -> list[Array]:
-        corner = []
-        for size, width, count in zip(loop.batch, block, blocks, strict=True):
-            # The last block is moved back to fit, and repeats a few series.
-            corner.append(jnp.minimum(lax.rem(index, np.int32(count)) * width, size - width))
-            index = lax.div(index, np.int32(count))
-
-        def start(x: Array, port: Port, t: Any) -> list[Any]:
-            leading = loop.axes(port, t, corner)
-            return leading + [np.int32(0)] * (x.ndim - len(leading))
-
-        def read(x: Array, port: Port, t: Any = None) -> Array:
-            sizes = loop.axes(port, span, block)
-            sizes += x.shape[len(sizes) :]
-            part = lax.dynamic_slice(x, start(x, port, t), sizes, allow_negative_indices=False)
-            return jnp.moveaxis(part, loop.time_axis(port), 0) if port.timed else part
-
-        def write(x: Array, port: Port, part: Array, t: Any = None) -> Array:
-            part = jnp.moveaxis(part, 0, loop.time_axis(port)) if port.timed else part
-            return lax.dynamic_update_slice(
-                x, part, start(x, port, t), allow_negative_indices=False
-            )
+        window = _Window(loop, tile, _corner(index, loop.batch, block, blocks))
+        constants, init, rows = loop.operands(list(zip(operands, loop.inputs, strict=True)))
+        constants, init = ([window.read(*pair) for pair in pairs] for pairs in (constants, init))
 
         def run_tile(i: Array, state: Any) -> Any:
             carry, totals, stacks, last = state
             t = jnp.maximum(short + (i - 1) * span, 0)
             t = loop.length - span - t if loop.reverse else t
-            parts = [read(x, port, t) for x, port in rows]
+            given = carry + [window.read(*row, t) for row in rows]
             rounds = jnp.where(i == 0, short, np.int32(span))
             run = functools.partial(serial, tile, *constants, unroll=None, rounds=rounds)
             if skipping:
-                ran = lax.cond(
-                    (i > 1) & identical(carry + parts, last[0]),
-                    lambda *_: last[1],
-                    run,
-                    *carry,
-                    *parts,
-                )
-                last = (carry + parts, ran)
+                ran = lax.cond((i > 1) & identical(given, last[0]), lambda *_: last[1], run, *given)
+                last = (given, ran)
             else:
-                ran = run(*carry, *parts)
+                ran = run(*given)
             carry, terms = loop.results(list(compress(ran, untimed)))
+            totals = [add_term(*args) for args in zip(loop.merged, totals, terms, strict=True)]
             outputs = compress(zip(loop.outputs, ran, strict=True), timed)
-            stacks = [write(x, *output, t) for x, output in zip(stacks, outputs, strict=True)]
-            return carry, list(map(add_term, merges, totals, terms)), stacks, last
+            stacks = [window.write(x, *y, t) for x, y in zip(stacks, outputs, strict=True)]
+            return carry, totals, stacks, last
 
-        constants, init, rows = loop.operands(list(zip(operands, loop.inputs, strict=True)))
-        constants, init = ([read(*pair) for pair in pairs] for pairs in (constants, init))
-        totals = list(map(no_terms, merges, loop.results(list(compress(tile.zeros(), untimed)))[1]))
-        last = (
-            (init + [read(*row, np.int32(0)) for row in rows], tile.zeros()) if skipping else None
-        )
-        state = (init, totals, list(compress(results, timed)), last)
+        zeros = loop.results(list(compress(tile.zeros(), untimed)))[1]
+        last = (init + [window.read(*row) for row in rows], tile.zeros()) if skipping else None
+        state = (init, [*map(no_terms, loop.merged, zeros)], [*compress(results, timed)], last)
         carry, totals, stacks, _ = _repeat(tiles, run_tile, state)
-        ends = [*carry, *map(value_of, totals)]
-        ends = map(write, compress(results, untimed), compress(loop.outputs, untimed), ends)
-        return fill(timed, stacks, fill(untimed, list(ends), results))
+        ends = zip(compress(loop.outputs, untimed), [*carry, *map(value_of, totals)], strict=True)
+        ends = [window.write(x, *y) for x, y in zip(compress(results, untimed), ends, strict=True)]
+        return fill(timed, stacks, fill(untimed, ends, results))
 
     return _repeat(math.prod(blocks), run_block, loop.zeros())
+
+
+class _Window(NamedTuple):
+    """The tiles of one block of series, which starts at `corner`."""
+
+    loop: Loop
+    tile: Loop
+    corner: list[Array]
+
+    def start(self, x: Array, port: Port, t: Any) -> list[Any]:
+        leading = self.loop.axes(port, jnp.asarray(t, np.int32), self.corner)
+        return leading + [np.int32(0)] * (x.ndim - len(leading))
+
+    def read(self, x: Array, port: Port, t: Any = 0) -> Array:
+        sizes = self.loop.axes(port, self.tile.length, self.tile.batch)
+        sizes += x.shape[len(sizes) :]
+        part = lax.dynamic_slice(x, self.start(x, port, t), sizes, allow_negative_indices=False)
+        return jnp.moveaxis(part, self.loop.time_axis(port), 0) if port.timed else part
+
+    def write(self, x: Array, port: Port, part: Array, t: Any = 0) -> Array:
+        part = jnp.moveaxis(part, 0, self.loop.time_axis(port)) if port.timed else part
+        start = self.start(x, port, t)
+        return lax.dynamic_update_slice(x, part, start, allow_negative_indices=False)
+
+
+def _corner(
+    index: Any, batch: Sequence[int], block: Sequence[int], blocks: Sequence[int]
+) -> list[Array]:
+    """Where a block starts on each batch axis. The last is moved back to fit, and overlaps."""
+    corner = []
+    for size, width, count in zip(batch, block, blocks, strict=True):
+        corner.append(jnp.minimum(lax.rem(index, np.int32(count)) * width, size - width))
+        index = lax.div(index, np.int32(count))
+    return corner
 
 
 def _repeat(count: int, body: Any, state: Any) -> Any:

@@ -12,8 +12,8 @@ from jax.interpreters import mlir
 
 import jaxminimax as jm
 from jaxminimax.scans import engines, settling
+from jaxminimax.scans.jaxprs import bind, equations, evaluate
 from jaxminimax.scans.primitive import loop_p
-from jaxminimax.scans.program import equations
 from jaxminimax.scans.serial import serial
 
 ROUNDS = 65_536
@@ -46,30 +46,20 @@ def test_a_long_sweep_runs_only_its_ends():
         jax.debug.callback(lambda: blocks.append(1))
         return serial(loop, *operands, unroll=1)
 
-    def evaluate(jaxpr, consts, *args):
-        """Runs a jaxpr with each of its loops on the counting engine."""
-        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *args], strict=True))
+    def apply(equation, operands):
+        if equation.primitive is loop_p:
+            return settling.settled(counting, 48, equation.params["loop"], *operands)
+        if equation.primitive.name == "jit":
+            return run(equation.params["jaxpr"], *operands)
+        return bind(equation, operands)
 
-        def read(atoms):
-            return [atom.val if hasattr(atom, "val") else values[atom] for atom in atoms]
-
-        for e in jaxpr.eqns:
-            if e.primitive is loop_p:
-                results = settling.settled(counting, 48, e.params["loop"], *read(e.invars))
-            elif e.primitive.name == "jit":
-                results = evaluate(
-                    e.params["jaxpr"].jaxpr, e.params["jaxpr"].consts, *read(e.invars)
-                )
-            else:
-                results = e.primitive.bind(*read(e.invars), **e.primitive.get_bind_params(e.params))
-                results = results if e.primitive.multiple_results else [results]
-            values.update(zip(e.outvars, results, strict=True))
-        return read(jaxpr.outvars)
+    def run(closed, *operands):
+        return evaluate(closed.jaxpr, [*closed.consts, *operands], apply)
 
     with jax.enable_x64(False):
         traced = jax.make_jaxpr(lambda lam: jm.solve(jm.Tracking(ROUNDS, lam, jm.Smooth(2))))(10.0)
         assert sum(e.primitive is loop_p for e in equations(traced.jaxpr)) == 2
-        jax.jit(functools.partial(evaluate, traced.jaxpr, traced.consts))(10.0)
+        jax.jit(functools.partial(run, traced))(10.0)
         jax.effects_barrier()
     assert 4 <= len(blocks) <= 20
 
