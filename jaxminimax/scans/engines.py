@@ -30,7 +30,7 @@ _STRIDED_BLOCK = 40
 _CONTIGUOUS_BLOCK = 1024
 # Series times rounds: in a tile, and in the smallest job that is worth the tiles' compile time.
 _TILE = 10240
-_LARGE = 2**22
+_LARGE = 2**20
 
 # An accelerator pays for each iteration, whatever it does. Unrolling slows a CPU down.
 _UNROLL = 8
