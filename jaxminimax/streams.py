@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxminimax.games.arrays import as_array, as_float, check_count, choose
+from jaxminimax.games.arrays import as_argument, as_array, as_float, check_count, choose
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.records import Result, State
 from jaxminimax.scans import scan
@@ -109,13 +109,13 @@ class Streams:
             skip: True for the streams that sit this tick out. Their time stands still, and their
                 rows of `y` and `x` are ignored.
         """
-        return self._holding(_update(self, _batch(y), _optional(x), self._flags("skip", skip)))
+        return self._holding(_update(self, as_argument(y), _optional(x), self._flags("skip", skip)))
 
     def step(
         self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
     ) -> tuple[Float[Array, "n ..."], "Streams"]:
         """`predict`, then `update`, in one call."""
-        predictions, state = _step(self, _batch(y), _optional(x), self._flags("skip", skip))
+        predictions, state = _step(self, as_argument(y), _optional(x), self._flags("skip", skip))
         return predictions, self._holding(state)
 
     def play(
@@ -191,11 +191,6 @@ class Streams:
 
     def _zeros(self, count: int) -> Array:
         return jnp.zeros((count, *self.shape), self.state.ledger.loss.value.dtype)
-
-
-def _batch(y: Any) -> Any:
-    # `jit` takes a NumPy array faster than `device_put` does.
-    return y if isinstance(y, np.ndarray) else as_array(y)
 
 
 def _optional(x: ArrayLike | None) -> Array | None:

@@ -12,6 +12,8 @@ from jaxminimax.games.status import is_concrete
 
 Tree = TypeVar("Tree")
 
+_PLAIN = (float, int, np.float32, np.float64, np.ndarray)
+
 
 def as_array(value: Any) -> Array:
     """An array that stays concrete if `value` is, even inside `jit`, so that it can be checked."""
@@ -23,6 +25,11 @@ def as_array(value: Any) -> Array:
         value = np.where(value.mask, np.nan, value.data)
     with jax.ensure_compile_time_eval():
         return jax.device_put(np.asarray(value))
+
+
+def as_argument(value: Any) -> Any:
+    """`as_array` for an argument of a jitted function, which takes NumPy values faster itself."""
+    return np.asarray(value) if type(value) in _PLAIN else as_array(value)
 
 
 def float_dtype(dtype: Any) -> np.dtype:

@@ -10,7 +10,7 @@ import jax.core
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxminimax.games.arrays import as_array, cast, float_dtype
+from jaxminimax.games.arrays import as_argument, as_array, cast, float_dtype
 from jaxminimax.games.records import Certificate, Entry, Ledger, Result, State
 from jaxminimax.games.status import Status, first_fault, is_concrete, poison, raise_if_known
 from jaxminimax.scans import safe_sqrt, scan
@@ -112,7 +112,7 @@ class Strategy(eqx.Module):
 
     def update(self, state: State, y: ArrayLike, x: Any = None) -> State:
         """The state once the round's outcome `y` is revealed."""
-        state = _update(self, state, as_array(y), x)
+        state = _update(self, state, as_argument(y), x)
         raise_if_known(state.status)
         return state
 

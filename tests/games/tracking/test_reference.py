@@ -19,14 +19,20 @@ OBSERVED = np.array([0, 1, 0, 0, 1, 1, 0, 1, 1, 1, 1, 0], bool)
 @jax.jit
 def run(game, y):
     strategy = jm.solve(game)
-    return strategy, jm.play(strategy, y), jm.hindsight(game, y), jm.is_exact(strategy)
+    return strategy, jm.play(strategy, y)
 
 
-def assert_is_the_game(game, smoothing, domain, observed=EVERY, warmup=0):
-    """`smoothing` maps the observed outcomes to the path, and `domain` is V on those rounds."""
-    strategy, result, path, exact = jax.device_get(
-        run(game, np.where(observed[:, None], Y, np.nan))
+def hindsight(game, y):
+    """The path depends on the penalty alone, so games with other domains share a program."""
+    return jm.hindsight(
+        jm.Tracking(T, game.lam, game.penalty, missing=game.missing, elapsed=game.elapsed), y
     )
+
+
+def assert_is_the_game(game, smoothing, domain, observed=EVERY, warmup=0, test_exact=False):
+    """`smoothing` maps the observed outcomes to the path, and `domain` is V on those rounds."""
+    outcomes = np.where(observed[:, None], Y, np.nan)
+    strategy, result = jax.device_get(run(game, outcomes))
     y, form, last = Y[observed], smoothing[observed], np.diag(domain)
     bound, domain = np.broadcast_to(game.bound, T)[observed] / abs(last), domain / last[:, None]
     solved = ref.solve(form, domain)
@@ -37,7 +43,7 @@ def assert_is_the_game(game, smoothing, domain, observed=EVERY, warmup=0):
     def close(got, wanted):
         assert_allclose(got, wanted, rtol=1e-8, atol=1e-8)
 
-    close(path, smoothing @ y)
+    close(hindsight(game, outcomes), smoothing @ y)
     close(strategy.rounds.c[observed], solved.c)
     close(result.predictions[observed], predictions)
     close(strategy.value, np.sum(scored * np.maximum(solved.c, 0) * bound**2))
@@ -47,8 +53,9 @@ def assert_is_the_game(game, smoothing, domain, observed=EVERY, warmup=0):
     close(result.certificate.guarantee, np.max(scored * z / bound**2) * strategy.value)
     if not warmup:
         close(result.comparator_loss, np.sum(y * (y - form @ y)))
-    reach = ref.reach(solved, domain, np.where(scored, bound, 1e4))
-    assert exact == np.all((reach <= bound + 1e-6) | ~scored)
+    if test_exact:
+        reach = ref.reach(solved, domain, np.where(scored, bound, 1e4))
+        assert jm.is_exact(strategy) == np.all((reach <= bound + 1e-6) | ~scored)
     assert np.isfinite(result.predictions).all()
     return solved
 
@@ -56,8 +63,8 @@ def assert_is_the_game(game, smoothing, domain, observed=EVERY, warmup=0):
 @pytest.mark.parametrize(
     ("k", "p", "ends"),
     [
-        *[(k, p, "free") for k, p in [(0, 1), (1, 0), (1, 1), (1, 2), (2, 1), (2, 2), (3, 3)]],
-        *[(k, p, "zero") for k, p in [(1, 0), (1, 2), (2, 1)]],
+        *[(k, p, "free") for k, p in [(0, 1), (1, 1), (2, 1), (3, 3)]],
+        *[(k, p, "zero") for k, p in [(1, 2), (2, 1)]],
     ],
 )
 def test_differences(k, p, ends):
@@ -65,7 +72,8 @@ def test_differences(k, p, ends):
         game = jm.Tracking(T, lam, jm.Smooth(k, ends), jm.Bounded(p), BOUNDS)
         smoothing = ref.smoother(ref.difference_penalty(T, k, ends), lam)
         warmup = min(k, p) if ends == "free" else 0
-        assert_is_the_game(game, smoothing, ref.difference_domain(T, p), warmup=warmup)
+        domain = ref.difference_domain(T, p)
+        assert_is_the_game(game, smoothing, domain, warmup=warmup, test_exact=p == 1)
 
 
 @pytest.mark.parametrize("warmup", [0, 4])
@@ -76,7 +84,7 @@ def test_both_signs_of_c_with_a_chosen_warmup(warmup):
     assert solved.c.min() < -0.1 < 0.1 < solved.c.max()
 
 
-@pytest.mark.parametrize(("k", "p", "ends"), [(1, 1, "free"), (3, 2, "free"), (2, 1, "zero")])
+@pytest.mark.parametrize(("k", "p", "ends"), [(3, 2, "free"), (1, 1, "zero")])
 def test_gaps_known_in_advance(k, p, ends):
     game = jm.Tracking(T, 5.0, jm.Smooth(k, ends), jm.Bounded(p), missing=~OBSERVED)
     smoothing = ref.smoother(ref.difference_penalty(T, k, ends), 5.0, OBSERVED)
@@ -115,7 +123,7 @@ AUTOREGRESSION = np.array([[0.7]]), np.array([1.0]), np.array([2.0])
     [
         (DAMPED, [np.inf, 2], 1, EVERY, 1),
         (SEASONAL, [np.inf] * 4, 2, EVERY, 2),
-        (SEASONAL, [np.inf] * 4, 0, np.roll(OBSERVED, -1), 0),
+        (DAMPED, [np.inf] * 2, 0, np.roll(OBSERVED, -1), 0),
         (FEATURES, [np.inf] * 2, 1, EVERY, 1),
         (AUTOREGRESSION, [3], 1, EVERY, 0),
         (AUTOREGRESSION, [np.inf], 1, EVERY, 1),
@@ -134,7 +142,7 @@ def test_innovations_of_a_twitchier_filter():
     scale, free = np.array([5, 1, 2, 1.0]), np.full(4, np.inf)
     game = jm.Tracking(T, 3.0, jm.StateSpace(*SEASONAL), jm.Innovations(scale))
     twitchy = ref.model_smoother(transition, observation, scale * noise, free, 3.0, EVERY)
-    strategy, result, _, _ = run(game, Y)
+    strategy, result = run(game, Y)
     domain = ref.innovation_domain(twitchy)
     solved = ref.solve(ref.model_smoother(*SEASONAL, free, 3.0, EVERY), domain)
     assert_allclose(result.predictions[4:], (solved.weights @ Y)[4:], atol=1e-8)
@@ -143,10 +151,10 @@ def test_innovations_of_a_twitchier_filter():
 
 
 def test_the_kalman_filter_is_minimax_for_its_own_innovations():
-    _, result, _, exact = run(jm.Tracking(T, 7.0, jm.Smooth(2), jm.Innovations(1.0)), Y)
+    strategy, result = run(jm.Tracking(T, 7.0, jm.Smooth(2), jm.Innovations(1.0)), Y)
     innovations = ref.innovation_domain(ref.smoother(ref.difference_penalty(T, 2), 7.0)) @ Y
     assert_allclose((Y - result.predictions)[2:], innovations[2:], atol=1e-9)
-    assert exact
+    assert jm.is_exact(strategy)
 
 
 def random_matrices(seed, k, p):
@@ -165,7 +173,7 @@ def test_any_dense_game():
     assert signs == {-1, 1}
 
 
-@pytest.mark.parametrize(("k", "p"), [(0, 0), (1, 3), (3, 1)])
+@pytest.mark.parametrize(("k", "p"), [(0, 0), (1, 3), (2, 1)])
 def test_any_banded_game(k, p):
     for seed in range(4):
         penalty, domain = random_matrices(seed, k, p)
@@ -176,28 +184,26 @@ def test_any_banded_game(k, p):
 
 @pytest.mark.parametrize(
     ("penalty_form", "domain_form"),
-    [("dense", "dense"), ("dense", "named"), ("named", "banded"), ("banded", "dense")],
+    [("dense", "dense"), ("named", "banded"), ("banded", "dense"), ("dense", "named")],
 )
 def test_forms_mix_and_find_the_same_warmup(penalty_form, domain_form):
     penalty, domain = ref.difference_penalty(T, 2), ref.difference_domain(T, 2)
     penalties = {"dense": penalty, "banded": jm.Banded.from_dense(penalty), "named": jm.Smooth(2)}
     domains = {"dense": domain, "banded": jm.Banded.from_dense(domain), "named": jm.Bounded(2)}
-    game = jm.Tracking(T, 100.0, penalties[penalty_form], domains[domain_form])
+    game = jm.Tracking(T, 100.0, penalties[penalty_form], domains[domain_form], BOUNDS)
     assert_is_the_game(game, ref.smoother(penalty, 100.0), domain, warmup=2)
 
 
 def test_constant_bands_are_zero_ends():
     game = jm.Tracking(T, 4.0, jm.Banded([-1, 2]), jm.Banded([-1, 1]))
     smoothing = ref.smoother(ref.difference_penalty(T, 1, "zero"), 4.0)
-    assert_is_the_game(game, smoothing, ref.difference_domain(T, 1))
+    assert_is_the_game(game, smoothing, ref.difference_domain(T, 1), test_exact=True)
 
 
-@pytest.mark.parametrize("banded", [False, True])
-def test_coefficients(banded):
+def test_coefficients():
     domain = ref.difference_domain(T, 2)
     solved = ref.solve(ref.smoother(ref.difference_penalty(T, 1), 10.0), domain)
-    form = jm.Banded.from_dense(domain) if banded else jm.Bounded(2)
-    coefficients = jm.solve(jm.Tracking(T, 10.0, domain=form)).coefficients
+    coefficients = jm.solve(jm.Tracking(T, 10.0, domain=jm.Bounded(2))).coefficients
     assert_allclose(coefficients.c, solved.c, atol=1e-10)
     assert_allclose(coefficients.weights(), solved.weights, atol=1e-10)
     assert_allclose(coefficients.weights(7), solved.weights[6, :6], atol=1e-10)

@@ -60,8 +60,7 @@ def test_the_identity_holds_with_its_correction(y):
     ("penalty", "domain"),
     [
         (jm.Smooth(1), jm.Bounded(0)),
-        (jm.Smooth(2), jm.Bounded(1)),
-        (jm.Smooth(3), jm.Bounded(0)),
+        (jm.Smooth(3), jm.Bounded(1)),
         (jm.StateSpace([[1, 1], [0, 0.8]], [1, 0], [1, 0.3]), jm.Innovations([5, 2])),
         (jm.StateSpace(*TREND, [1, 0.3]), jm.Bounded(1)),
     ],

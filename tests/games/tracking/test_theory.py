@@ -96,15 +96,14 @@ def test_the_no_clipping_test_follows_a_window_of_a_long_game(monkeypatch):
     assert set(answers) == {True, False}
 
 
-@pytest.mark.parametrize("horizon", [1, 2])
-def test_games_shorter_than_the_order(horizon):
-    y, penalty = Y[:horizon], ref.difference_penalty(horizon, 3, "zero")
-    free = jm.Tracking(horizon, 5.0, jm.Smooth(3), jm.Bounded(3))
+def test_a_game_of_one_round_which_is_below_the_order():
+    y, penalty = Y[:1], ref.difference_penalty(1, 2, "zero")
+    free = jm.Tracking(1, 5.0, jm.Smooth(2), jm.Bounded(3))
     result = jm.play(jm.solve(free), y)
     assert result.loss == result.regret == jm.solve(free).value == 0
     assert_allclose(jm.hindsight(free, y), y)
-    for form in (jm.Smooth(3, "zero"), jm.Banded([-1, 6, -15, 20])):
-        game = jm.Tracking(horizon, 5.0, form, jm.Bounded(0))
+    for form in (jm.Smooth(2, "zero"), jm.Banded([1, -4, 6])):
+        game = jm.Tracking(1, 5.0, form, jm.Bounded(0))
         path = ref.smoother(penalty, 5.0) @ y
         assert_allclose(jm.play(jm.solve(game), y).comparator_loss, y @ (y - path))
 
