@@ -24,12 +24,13 @@ def as_array(value: Any) -> Array:
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         value = np.where(value.mask, np.nan, value.data)
     with jax.ensure_compile_time_eval():
-        return jax.device_put(np.asarray(value))
+        # JAX may share a NumPy array's memory, which its owner is free to overwrite.
+        return jax.device_put(np.array(value))
 
 
 def as_argument(value: Any) -> Any:
     """`as_array` for an argument of a jitted function, which takes NumPy values faster itself."""
-    return np.asarray(value) if type(value) in _PLAIN else as_array(value)
+    return np.array(value) if type(value) in _PLAIN else as_array(value)
 
 
 def float_dtype(dtype: Any) -> np.dtype:

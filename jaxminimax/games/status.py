@@ -42,8 +42,8 @@ class Status(enum.IntEnum):
     )
     BAD_MODEL = (
         13,
-        "a state-space model must be finite, its noise symmetric and positive semidefinite, and its "
-        "start's variances not negative",
+        "a state-space model must be finite, its noise symmetric and positive semidefinite, and "
+        "its start's variances not negative",
     )
     BAD_TIMES = 14, "times must be finite and increasing, and elapsed times positive"
     ILL_CONDITIONED = (
