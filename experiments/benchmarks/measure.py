@@ -1,6 +1,7 @@
 """How one call is timed and weighed, and how tables are printed."""
 
 import contextlib
+import ctypes
 import re
 import statistics
 import time
@@ -34,12 +35,14 @@ def seconds(call: Call, repeats: int = 1) -> float:
 
 
 def peak_memory(call: Call) -> float:
-    """How far a call raises the process's resident memory, in bytes. NaN except on Linux."""
+    """How far a call raises the process's resident memory, in bytes. NaN except with glibc."""
 
     def kilobytes(field: str) -> int:
         return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
 
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, AttributeError, TypeError):
+        time.sleep(0.05)  # JAX frees the last call's buffers in another thread.
+        ctypes.CDLL(None).malloc_trim(0)  # Freed memory that stayed resident would hide the need.
         Path("/proc/self/clear_refs").write_text("5")  # Resets this process's high-water mark.
         before = kilobytes("VmRSS")
         seconds(call)

@@ -53,7 +53,7 @@ def _run(arguments: list[str], cache: str) -> float:
             [sys.executable, "-m", "jaxminimax", *arguments],
             cwd=folder,
             env=os.environ | {"XDG_CACHE_HOME": cache},
-            stdout=subprocess.DEVNULL,
+            capture_output=True,
             check=True,
         )
         return time.perf_counter() - start
