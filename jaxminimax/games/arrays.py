@@ -23,9 +23,29 @@ def as_array(value: Any) -> Array:
         return jnp.asarray(value)
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
         value = np.where(value.mask, np.nan, value.data)
+    array = np.array(value)  # A copy: JAX may share memory, which its owner is free to overwrite.
+    if array.dtype.kind in "MmOSU":
+        raise TypeError(
+            f"expected numbers, got a {type(value).__name__} that reads as {array.dtype}. A "
+            "missing value is NaN, and a sparse matrix goes in as Banded"
+        )
     with jax.ensure_compile_time_eval():
-        # JAX may share a NumPy array's memory, which its owner is free to overwrite.
-        return jax.device_put(np.array(value))
+        return jax.device_put(array)
+
+
+def as_outcomes(y: Any) -> Array:
+    """`as_array`, unless rounding to float32 would wipe out the series' changes."""
+    array = as_array(y)
+    if array.dtype == np.float32 and array.size and is_concrete(y) and not isinstance(y, jax.Array):
+        given = np.asarray(y)
+        if given.dtype == np.float64:
+            low, high = float(np.fmin.reduce(given, None)), float(np.fmax.reduce(given, None))
+            if 1e-12 * abs(high) < high - low < 2**-21 * abs(high):
+                raise ValueError(
+                    f"y varies by {high - low:.3g} around {high:.3g}, which float32 cannot hold. "
+                    'Subtract its level, or call jax.config.update("jax_enable_x64", True)'
+                )
+    return array
 
 
 def as_argument(value: Any) -> Any:

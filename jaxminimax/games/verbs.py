@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxminimax.games.arrays import as_array, as_float, cast, widest
+from jaxminimax.games.arrays import as_float, as_outcomes, cast, widest
 from jaxminimax.games.contract import Game, Strategy, check_fits, in_dtype_of, with_rounds
 from jaxminimax.games.records import Result, State
 from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
@@ -40,7 +40,7 @@ def play(strategy: Strategy, y: ArrayLike, x: Any = None, *, state: State | None
             instead, and `result.status` names the cause.
     """
     _expect(strategy, Strategy, "play takes a strategy: call solve(game) first")
-    result = _play(strategy, as_array(y), _revealed(x), state)
+    result = _play(strategy, as_outcomes(y), _revealed(x), state)
     raise_if_known(result.status)
     return result
 
@@ -48,7 +48,7 @@ def play(strategy: Strategy, y: ArrayLike, x: Any = None, *, state: State | None
 def hindsight(game: Game, y: ArrayLike, x: Any = None) -> Array:
     """The best comparator's predictions, chosen with all of `y` in view."""
     _expect(game, Game, "hindsight takes a game, such as strategy.game")
-    path, status = _hindsight(game, as_array(y), _revealed(x))
+    path, status = _hindsight(game, as_outcomes(y), _revealed(x))
     raise_if_known(status)
     return path
 
@@ -56,7 +56,7 @@ def hindsight(game: Game, y: ArrayLike, x: Any = None) -> Array:
 def regret(game: Game, predictions: ArrayLike, y: ArrayLike, x: Any = None) -> Float[Array, ""]:
     """The loss of anybody's predictions, less the best comparator's, over the scored rounds."""
     _expect(game, Game, "regret takes a game, such as strategy.game")
-    value, status = _regret(game, as_float(predictions), as_array(y), _revealed(x))
+    value, status = _regret(game, as_float(predictions), as_outcomes(y), _revealed(x))
     raise_if_known(status)
     return value
 

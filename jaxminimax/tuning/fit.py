@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import ArrayLike
 
-from jaxminimax.games.arrays import as_array, as_float, check_count
+from jaxminimax.games.arrays import as_float, as_outcomes, check_count
 from jaxminimax.games.ball import Ball
 from jaxminimax.games.contract import Game
 from jaxminimax.games.regression import Regression
@@ -91,7 +91,7 @@ def _pose(game: Game, y: Any, x: Any, objective: Any, batched: bool) -> Problem:
     if not callable(objective) and objective not in OBJECTIVES:
         names = ", ".join(map(repr, OBJECTIVES))
         raise ValueError(f"objective must be one of {names}, or a function; got {objective!r}")
-    y, x, axes = as_array(y), None if x is None else as_float(x), 1 + bool(batched)
+    y, x, axes = as_outcomes(y), None if x is None else as_float(x), 1 + bool(batched)
     if y.ndim < axes or not y.size:
         wanted = "(series, rounds, ...)" if batched else "(rounds, ...)"
         raise ValueError(f"y must have shape {wanted} and not be empty, got {y.shape}")

@@ -1,9 +1,10 @@
-"""What users pass is theirs to change afterwards."""
+"""What users pass in."""
 
+import jax
 import numpy as np
 import pytest
 
-from jaxminimax.games.arrays import as_argument, as_array, as_float
+from jaxminimax.games.arrays import as_argument, as_array, as_float, as_outcomes
 
 
 @pytest.mark.parametrize("convert", [as_argument, as_array, as_float])
@@ -14,3 +15,19 @@ def test_a_reused_buffer_does_not_change_what_was_passed(convert):
     passed = convert(buffer)
     buffer[:] = 1
     assert not passed.any()
+
+
+@pytest.mark.parametrize("value", ["10", None, [1.0, None]])
+def test_only_numbers_are_taken(value):
+    with pytest.raises(TypeError, match="expected numbers"):
+        as_float(value)
+
+
+def test_a_series_that_float32_would_flatten_is_refused():
+    y = np.array([np.nan, 1e9, 1e9 + 3])
+    assert as_outcomes(y)[2] == 1e9 + 3
+    with jax.enable_x64(False):
+        with pytest.raises(ValueError, match="float32 cannot hold"):
+            as_outcomes(y)
+        for fine in (y - 1e9, [1e9, 1e9], [0.3, 0.1 + 0.2], [np.nan, np.inf]):
+            np.testing.assert_array_equal(as_outcomes(fine), np.float32(fine))

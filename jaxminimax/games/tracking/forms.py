@@ -10,6 +10,14 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxminimax.games.arrays import as_float, check_count
 from jaxminimax.games.status import is_concrete
 
+ORDER_LIMIT = 32
+
+
+def _check_order(order: int) -> int:
+    if check_count("order", order, 0) > ORDER_LIMIT:
+        raise ValueError(f"order must be at most {ORDER_LIMIT}, got {order}")
+    return int(order)
+
 
 class Smooth(eqx.Module):
     """A penalty on the path's squared differences of some order.
@@ -26,7 +34,7 @@ class Smooth(eqx.Module):
     def __init__(self, order: int = 1, ends: Literal["free", "zero"] = "free") -> None:
         if ends not in ("free", "zero"):
             raise ValueError(f"ends must be 'free' or 'zero', got {ends!r}")
-        self.order, self.ends = check_count("order", order, 0), ends
+        self.order, self.ends = _check_order(order), ends
 
 
 class StateSpace(eqx.Module):
@@ -127,7 +135,7 @@ class Bounded(eqx.Module):
     order: int = eqx.field(static=True)
 
     def __init__(self, order: int = 1) -> None:
-        self.order = check_count("order", order, 0)
+        self.order = _check_order(order)
 
 
 class Innovations(eqx.Module):

@@ -27,11 +27,11 @@ def elapsed(times: Any, spacing: Any = None) -> Float[Array, " T"]:
     """
     known = is_concrete((times, spacing))
     numpy = np if known else jnp
-    times = numpy.asarray(times)
+    given, times = times, numpy.asarray(times)
     if times.ndim != 1 or not len(times):
         raise ValueError(f"times must have one entry for each round, got shape {times.shape}")
     if times.dtype.kind in "OSU":
-        times = np.asarray(times, "datetime64")
+        times = np.asarray(given, "M8[us]" if times.dtype.kind == "O" else "M8")
     increasing = times[1:] > times[:-1]
     if known and not increasing.all():
         row = int(np.argmin(increasing)) + 1
@@ -41,5 +41,7 @@ def elapsed(times: Any, spacing: Any = None) -> Float[Array, " T"]:
         spacing = numpy.sort(steps)[(len(steps) - 1) // 2] if len(steps) else steps
     elif times.dtype.kind in "Mm":
         spacing = np.timedelta64(spacing)
+    if known and not np.all(spacing > 0 * spacing):
+        raise ValueError(f"spacing must be positive, got {spacing}")
     steps = numpy.where(increasing, steps / spacing, np.nan)
     return as_float(numpy.concatenate([numpy.ones(1, steps.dtype), steps]))

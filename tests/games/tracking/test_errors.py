@@ -5,6 +5,7 @@ from datetime import timedelta
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxminimax as jm
@@ -49,6 +50,11 @@ LEVEL = jm.StateSpace([[1]], [1], [1])
 def test_a_bad_game_is_refused(options, message):
     with pytest.raises(ValueError, match=message):
         jm.Tracking(**{"horizon": 3, "lam": 1.0, **options})
+
+
+def test_an_absurd_order_is_refused():
+    with pytest.raises(ValueError, match="at most 32"):
+        jm.Smooth(10**6)
 
 
 def test_a_domain_is_not_a_penalty():
@@ -101,5 +107,9 @@ def test_timestamps_keep_their_precision():
     assert jm.elapsed(times, np.timedelta64(5, "ns")).tolist() == [1, 2, 2, 6]
     assert jm.elapsed(["2026-01-01", "2026-01-03"]).tolist() == [1, 1]
     assert jm.elapsed(times, timedelta(microseconds=1)).tolist() == [1, 0.01, 0.01, 0.03]
+    zoned = pd.date_range("2026-03-28", periods=4, freq="12h", tz="Europe/Paris")
+    assert jm.elapsed(zoned).tolist() == [1, 1, 1, 1]
+    with pytest.raises(ValueError, match="spacing must be positive"):
+        jm.elapsed([1, 2], 0)
     assert jm.elapsed([7]).tolist() == [1]
     assert jax.jit(jm.elapsed)(jnp.array([0.0, 2, 4, 10])).tolist() == [1, 1, 1, 3]
