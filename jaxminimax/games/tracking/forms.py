@@ -10,12 +10,16 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxminimax.games.arrays import as_float, check_count
 from jaxminimax.games.status import is_concrete
 
-ORDER_LIMIT = 32
+# Past these orders, a stiff filter's covariance loses all its digits.
+ORDER_LIMIT = 12
+FLOAT32_ORDER_LIMIT = 6
 
 
 def _check_order(order: int) -> int:
     if check_count("order", order, 0) > ORDER_LIMIT:
-        raise ValueError(f"order must be at most {ORDER_LIMIT}, got {order}")
+        raise ValueError(
+            f"order must be at most {ORDER_LIMIT}, got {order}: higher ones lose all their digits"
+        )
     return int(order)
 
 

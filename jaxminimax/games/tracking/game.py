@@ -14,6 +14,7 @@ from jaxminimax.games.tracking import banded, matrices
 from jaxminimax.games.tracking.dense import DenseStrategy, dense_path
 from jaxminimax.games.tracking.filtered import FilteredStrategy
 from jaxminimax.games.tracking.forms import (
+    FLOAT32_ORDER_LIMIT,
     Banded,
     Bounded,
     Domain,
@@ -109,6 +110,7 @@ class Tracking(Game):
         return first_fault(
             (_is_size(game.lam), Status.BAD_LAM),
             (_is_size(game.bound), Status.BAD_BOUND),
+            game._check_orders(),
             game._check_penalty(),
             game._check_domain(),
             _check_elapsed(game.elapsed),
@@ -150,7 +152,7 @@ class Tracking(Game):
                 raise ValueError("this game fixes its times in advance, so it takes no x")
             check_elapsed(self.penalty, x.shape[1:])
         if isinstance(self.penalty, Smooth | StateSpace):
-            return _check_elapsed(x)
+            return first_fault(self._check_orders(), _check_elapsed(x))
         if isinstance(self.penalty, Banded):
             tame = banded.is_tame(self.lam, self._bands(self.penalty))
         else:
@@ -160,6 +162,11 @@ class Tracking(Game):
     def _bands(self, form: Any) -> Array:
         assert self.horizon is not None
         return matrices.bands_of(form, self.horizon, self.lam.dtype)
+
+    def _check_orders(self) -> Int[Array, ""]:
+        order = max(getattr(form, "order", 0) for form in (self.penalty, self.domain))
+        precise = order <= FLOAT32_ORDER_LIMIT or self.lam.dtype == jnp.float64
+        return first_fault((precise, Status.HIGH_ORDER))
 
     def _check_penalty(self) -> Int[Array, ""]:
         penalty = self.penalty
