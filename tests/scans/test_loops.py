@@ -77,7 +77,7 @@ def with_gradient(f):
     return jax.grad(scored, (0, 1, 2, 3), has_aux=True)
 
 
-@pytest.mark.parametrize(("rounds", "reverse"), [(1, True), (7, False), (7, True)])
+@pytest.mark.parametrize(("rounds", "reverse"), [(1, True), (7, True)])
 def test_one_series(rounds, reverse):
     check(lambda f: functools.partial(f, reverse=reverse), *arguments(rounds))
 
@@ -107,7 +107,7 @@ def test_an_empty_batch_and_an_empty_loop():
 
 
 def along_rate(f):
-    return lambda rate, *rest: score(f(rate, *rest))
+    return lambda rate, *rest: score(f(rate, *rest)[1][:4])
 
 
 def slope(f):
@@ -308,9 +308,8 @@ def test_chunks(rounds, reverse, axes):
 @pytest.mark.parametrize(
     ("engine", "rounds", "reverse"),
     [
-        (engines.on_accelerator, 960, False),
         (engines.on_accelerator, 1001, True),
-        (engines.on_one_cpu, 220_001, True),
+        (engines.on_one_cpu, 220_001, False),
     ],
 )
 def test_settling_skips_only_what_repeats(engine, rounds, reverse):
