@@ -46,7 +46,7 @@ def tiled(
             carry, totals, stacks, last = state
             t = jnp.maximum(short + (i - 1) * span, 0)
             t = loop.length - span - t if loop.reverse else t
-            given = carry + [window.read(*row, t) for row in rows]
+            given = carry + [window.read(x, port, t) for x, port in rows]
             rounds = jnp.where(i == 0, short, np.int32(span))
             run = functools.partial(serial, tile, *constants, unroll=None, rounds=rounds)
             if skipping:
