@@ -18,7 +18,9 @@ from jaxminimax.games.tracking.recursions import (
     follow,
     learn,
     look_back,
+    restored_anchor,
     spread,
+    stored_anchor,
 )
 from jaxminimax.games.tracking.riccati import divide
 from jaxminimax.games.tracking.rounds import Signals
@@ -32,7 +34,7 @@ class Weights(NamedTuple):
     """A round's gains, the lean's weights on the offset, f_t, and the model's cue."""
 
     kalman: Float[Array, "T n"]
-    anchor: Float[Array, "T n"]
+    anchor: Float[Array, "T n"] | None
     lean: Float[Array, "T n"]
     fit: Float[Array, " T"]
     cue: Array | None
@@ -64,10 +66,12 @@ class FilteredStrategy(FixedStrategy):
         observed = None if game.missing is None else ~game.missing
 
         def forwards(knowledge: Knowledge, row: Any) -> tuple[Knowledge, Gains]:
-            return learn(model, knowledge, model.dynamics(row[0])).given(row[1])
+            knowledge, gains = learn(model, knowledge, model.dynamics(row[0])).given(row[1])
+            return knowledge, gains._replace(anchor=stored_anchor(model, gains.anchor, observed))
 
         def backwards(future: Array, row: Any) -> tuple[Array, tuple[Array, Array]]:
-            past, c, lean = look_back(future, model.dynamics(row[0]), row[1])
+            gains = row[1]._replace(anchor=restored_anchor(model, row[1].anchor))
+            past, c, lean = look_back(future, model.dynamics(row[0]), gains)
             return past, (c, lean)
 
         start = first_knowledge(model)
@@ -88,7 +92,7 @@ class FilteredStrategy(FixedStrategy):
 
     def filter(self, row: Rounds, memory: Estimate, y: Array) -> tuple[Estimate, Signals]:
         kalman, anchor, lean, _, cue = row.weights
-        own = self.model.depth
+        own, anchor = self.model.depth, restored_anchor(self.model, anchor)
         if self.closing is not None and len(kalman) > own:
             # Nothing corrects the Kalman state's copy, so renew it before its rounding can drift.
             copy = (memory.anchor + memory.offset)[: len(kalman) - own]
@@ -126,7 +130,7 @@ class FilteredStrategy(FixedStrategy):
             kalman, anchor, lean, _, cue = row.weights
             dynamics = self.model.dynamics(cue)
             decay = dynamics.transition[0, 0] * (1 - kalman[0] * dynamics.observation[0])
-            pushed = jnp.abs(kalman - anchor)[0] * reach_of(self, row)
+            pushed = jnp.abs(kalman - restored_anchor(self.model, anchor))[0] * reach_of(self, row)
             return jnp.abs(decay) * largest + pushed, fits(self, row, jnp.abs(lean[0]) * largest)
 
         return jnp.all(scan(one_round, jnp.zeros_like(self.value), self.rounds)[1])

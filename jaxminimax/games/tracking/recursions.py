@@ -95,6 +95,15 @@ def first_estimate(model: Model, zero: Array) -> Estimate:
     return Estimate(zeros, zeros)
 
 
+def stored_anchor(model: Model, gain: Array, observed: Array | None) -> Array | None:
+    """The anchor's gain, or None if it is the same in every round and so not worth a row."""
+    return None if observed is None and model.scale is None and model.order <= 1 else gain
+
+
+def restored_anchor(model: Model, stored: Array | None) -> Array:
+    return spike((), model.lift) if stored is None else stored
+
+
 def anchor_noise(scale: Array, noise: Array) -> Array:
     """The noise of an `Innovations` anchor."""
     return scale * noise if scale.ndim == 0 else outer(safe_sqrt(scale), safe_sqrt(scale)) * noise

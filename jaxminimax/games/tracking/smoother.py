@@ -15,6 +15,8 @@ from jaxminimax.games.tracking.recursions import (
     first_knowledge,
     follow,
     learn,
+    restored_anchor,
+    stored_anchor,
 )
 from jaxminimax.scans import along, dot, linear_scan, outer, sweep
 
@@ -44,28 +46,33 @@ def smooth(
         if row[1] is not None:
             column = dot(lesson.if_missing.covariance, dynamics.observation)
             gap = row[1], column, lesson.locates & row[1], (knowledge.seen > 0) | (not model.waits)
-        return after, (gains.kalman, gains.anchor, gains.precision, gap)
+        return after, (
+            gains.kalman,
+            stored_anchor(model, gains.anchor, row[1]),
+            gains.precision,
+            gap,
+        )
 
     def innovate(row: Any, estimate: Estimate, y: Array) -> tuple[Estimate, Array | None]:
-        cue, kalman, anchor = row
+        cue, kalman, anchor = *row[:2], restored_anchor(model, row[2])
         estimate, signals = follow(estimate, y, model.dynamics(cue), kalman, anchor, 0 * kalman)
         return estimate, signals.innovation
 
-    def backwards(row: Any, carry: Any, innovation: Array) -> tuple[Any, Array]:
-        (cue, kalman, precision, gap), (pull, free) = row, carry
+    def backwards(row: Any, carry: Any, inputs: Any) -> tuple[Any, Array]:
+        (cue, kalman, precision, gap), (pull, free), (y, innovation) = row, carry, inputs
         transition, observation, *_ = model.dynamics(cue)
         surprise = precision * innovation - dot(kalman, pull)
         pull = pull + outer(observation, surprise)
         residual, earlier = rho * surprise, dot(transition.T, pull)
         if gap is None:
-            return (earlier, None), residual
+            return (earlier, None), y - residual
         # In a gap the path is the forecast, plus P r, plus the part of the state that was still
         # free, which the later rounds that pin it down have settled.
         here, column, locates, started = gap
         unexplained = innovation - dot(column, pull) - dot(observation, free)
         free = free + outer(kalman, jnp.where(locates, unexplained - residual, 0))
         carry = jnp.where(started, earlier, pull), dot(model.rewind(cue, started), free)
-        return carry, jnp.where(here, residual, unexplained)
+        return carry, y - jnp.where(here, residual, unexplained)
 
     if observed is not None:
         y = jnp.where(along(observed, y), y, 0)
@@ -78,4 +85,4 @@ def smooth(
     pull = blank.offset if closing is None else -dot(closing, last.offset)
     carry = pull, None if observed is None else blank.offset
     rows = cues, kalman, precision, gaps
-    return y - linear_scan(backwards, carry, rows, innovations, reverse=True)[1]
+    return linear_scan(backwards, carry, rows, (y, innovations), reverse=True)[1]
