@@ -58,7 +58,7 @@ class Status(enum.IntEnum):
         "needs a level that takes noise, and Bounded(2) a trend. Use Bounded(0) or Innovations",
     )
     OVERFLOW = 18, "the game's value or coefficients are too large for this dtype: use float64"
-    HIGH_ORDER = 19, "differences of an order above 6 need float64"
+    HIGH_ORDER = 19, "differences of an order above 5 need float64"
 
     BAD_WEIGHT = 20, "weight must be finite, symmetric and positive definite"
     BAD_ELLIPSOID = 21, "the ellipsoid's centre must be finite, and its axes finite and invertible"

@@ -11,8 +11,8 @@ from jaxminimax.games.arrays import as_float, check_count
 from jaxminimax.games.status import is_concrete
 
 # Past these orders, a stiff filter's covariance loses all its digits.
-ORDER_LIMIT = 12
-FLOAT32_ORDER_LIMIT = 6
+ORDER_LIMIT = 10
+FLOAT32_ORDER_LIMIT = 5
 
 
 def _check_order(order: int) -> int:

@@ -53,10 +53,10 @@ def test_a_bad_game_is_refused(options, message):
 
 
 def test_an_order_that_would_lose_its_digits_is_refused():
-    with pytest.raises(ValueError, match="at most 12"):
-        jm.Smooth(13)
-    with jax.enable_x64(False), pytest.raises(ValueError, match="above 6 need float64"):
-        jm.Tracking(20, 1.0, jm.Smooth(7))
+    with pytest.raises(ValueError, match="at most 10"):
+        jm.Smooth(11)
+    with jax.enable_x64(False), pytest.raises(ValueError, match="above 5 need float64"):
+        jm.Tracking(20, 1.0, jm.Smooth(6))
 
 
 def test_a_domain_is_not_a_penalty():
