@@ -15,6 +15,7 @@ from jaxminimax.cli.writing import (
     Labels,
     drafts,
     key_columns,
+    plot_path,
     write_picture,
     write_table,
 )
@@ -64,11 +65,9 @@ def forecast(
     """Forecasts each series, with intervals, and reports how well its past was predicted."""
     from jaxminimax.cli.forecasting import Job, forecast_table  # Other commands need none of it.
 
-    if plot and no_plot:
-        raise ValueError("give --plot or --no-plot, not both")
     job = Job.checked(horizon, season, level or [80, 95], freq, caution, options.file_order)
     output = output or Path(f"{file.stem}-forecast.csv")
-    plot = None if no_plot else plot or output.parent / f"{file.stem}-forecast.png"
+    plot = plot_path(plot, no_plot, output.parent / f"{file.stem}-forecast.png")
     outputs = {"Forecasts": output, "One-step predictions": one_step, "Report": report}
 
     wanted = [*((path, TABLES) for path in outputs.values()), (plot, PICTURES)]

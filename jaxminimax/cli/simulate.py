@@ -13,7 +13,15 @@ import jaxminimax as jm
 from jaxminimax.cli import matches
 from jaxminimax.cli.console import progress, say, say_table
 from jaxminimax.cli.matches import ADVERSARIES, RIVALS, SEARCH, STRATEGY, Score
-from jaxminimax.cli.writing import PICTURES, TABLES, Labels, drafts, write_picture, write_table
+from jaxminimax.cli.writing import (
+    PICTURES,
+    TABLES,
+    Labels,
+    drafts,
+    plot_path,
+    write_picture,
+    write_table,
+)
 
 MAX_ROUNDS, MAX_GAMES, MAX_DIM = 10**6, 10**9, 1000
 # On rounds times dim. A search keeps every round's state for each restart, so it takes fewer.
@@ -93,9 +101,7 @@ def simulate(
     no_plot: Annotated[bool, Option("--no-plot", help="Draw nothing.")] = False,
 ) -> None:
     """Plays learners against adversaries, and compares their regret with the game's value."""
-    if plot and no_plot:
-        raise ValueError("give --plot or --no-plot, not both")
-    plot = None if no_plot else plot or Path(f"{game}-regret.png")
+    plot = plot_path(plot, no_plot, Path(f"{game}-regret.png"))
     given = {"lam": lam, "order": order, "domain_order": domain_order, "dim": dim}
     settings = _settings(game, given | {"weight": weight, "ridge": ridge, "bound": bound})
     adversaries = matches.listed(adversary or ["maximin", "random"])

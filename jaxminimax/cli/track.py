@@ -17,6 +17,7 @@ from jaxminimax.cli.writing import (
     Labels,
     drafts,
     key_columns,
+    plot_path,
     write_picture,
     write_table,
 )
@@ -76,15 +77,13 @@ def track(
     """Predicts each row from the rows before it, and scores and draws the predictions."""
     if example == (file is not None):
         raise ValueError("give one FILE to track, or --example")
-    if plot and no_plot:
-        raise ValueError("give --plot or --no-plot, not both")
     if elapsed and options.file_order:
         raise ValueError("--file-order takes each row as one step, so it takes no --elapsed")
     if lam is not None and not 0 <= lam < math.inf:
         raise ValueError(f"--lam must be a finite number, 0 or more, not {lam}")
     file = file or NILE
     output = output or Path(f"{file.stem}-tracked.csv")
-    plot = None if no_plot else plot or output.parent / f"{file.stem}-tracked.png"
+    plot = plot_path(plot, no_plot, output.parent / f"{file.stem}-tracked.png")
     tracker = Tracker(order, lam, tune_rows, fixed_horizon)
 
     outputs = (output, TABLES), (report, TABLES), (plot, PICTURES)

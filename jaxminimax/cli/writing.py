@@ -31,6 +31,13 @@ class Labels(NamedTuple):
     codes: NDArray[np.integer]
 
 
+def plot_path(plot: Path | None, no_plot: bool, default: Path) -> Path | None:
+    """Where `--plot` and `--no-plot` say to draw, if anywhere."""
+    if plot and no_plot:
+        raise ValueError("give --plot or --no-plot, not both")
+    return None if no_plot else plot or default
+
+
 @contextmanager
 def drafts(
     *outputs: tuple[Path | None, Collection[str]], source: Path | None = None

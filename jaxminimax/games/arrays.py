@@ -92,6 +92,11 @@ def choose(flag: Array | None, if_true: Any, otherwise: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(flag, a, b), if_true, otherwise)
 
 
+def is_size(value: Array | None) -> Array | bool:
+    """Where `value` is finite and not negative. None, an option left out, passes."""
+    return value is None or jnp.isfinite(value) & (value >= 0)
+
+
 def check_count(name: str, value: Any, least: int) -> int:
     """`value` as a Python integer of at least `least`, or an error that names it."""
     if isinstance(value, bool) or not isinstance(value, (int, np.integer)):

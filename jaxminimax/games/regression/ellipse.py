@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxminimax.games.arrays import choose
 from jaxminimax.games.contract import Law
 from jaxminimax.games.records import Entry, State
 from jaxminimax.games.regression.fixed import RegressionStrategy, Row
@@ -43,7 +43,7 @@ class EllipseStrategy(RegressionStrategy):
         spent, over = state.ledger.identity, state.t > self._last()
         squared_scale = squared_ratio(safe_sqrt(spent.value), self.game.bound)
         ledger = state.ledger._replace(
-            allowance=jax.tree.map(lambda a, b: jnp.where(over, a, b), Total.of(self.value), spent),
+            allowance=choose(over, Total.of(self.value), spent),
             squared_scale=squared_scale,
             in_domain=within_ball(squared_scale),
             unclipped=jnp.ones_like(state.ledger.unclipped),

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxminimax.games.arrays import as_float, check_count
+from jaxminimax.games.arrays import as_float, check_count, is_size
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.matrices import as_square, identity_like, is_positive_definite
 from jaxminimax.games.regression.design import whiten
@@ -137,14 +137,11 @@ class Regression(Game):
             raise ValueError("the ellipse bounds no single round: it takes a scalar bound, no clip")
 
     def check(self) -> Int[Array, ""]:
-        def not_negative(value: Array | None) -> Any:
-            return value is None or jnp.isfinite(value) & (value >= 0)
-
         return first_fault(
             (self.design is None or jnp.isfinite(self.design), Status.BAD_DESIGN),
-            (not_negative(self.bound), Status.BAD_BOUND),
-            (not_negative(self.ridge), Status.BAD_RIDGE),
-            (not_negative(self.weights), Status.BAD_ROW_WEIGHTS),
+            (is_size(self.bound), Status.BAD_BOUND),
+            (is_size(self.ridge), Status.BAD_RIDGE),
+            (is_size(self.weights), Status.BAD_ROW_WEIGHTS),
             (jnp.isfinite(self.offset), Status.BAD_OFFSET),
             (
                 self.budget is None or is_positive_definite(self.first_precision()),

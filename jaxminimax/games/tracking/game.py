@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxminimax.games.arrays import as_array, as_float, check_count, widest
+from jaxminimax.games.arrays import as_array, as_float, check_count, is_size, widest
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.status import Status, first_fault
 from jaxminimax.games.tracking import banded, matrices
@@ -108,8 +108,8 @@ class Tracking(Game):
     def check(self) -> Int[Array, ""]:
         game = jax.lax.stop_gradient(widest(self))
         return first_fault(
-            (_is_size(game.lam), Status.BAD_LAM),
-            (_is_size(game.bound), Status.BAD_BOUND),
+            (is_size(game.lam), Status.BAD_LAM),
+            (is_size(game.bound), Status.BAD_BOUND),
             game._check_orders(),
             game._check_penalty(),
             game._check_domain(),
@@ -181,7 +181,7 @@ class Tracking(Game):
         conditions = (
             jnp.isfinite(penalty.transition),
             jnp.isfinite(penalty.observation),
-            _is_size(noise) if noise.ndim == 1 else matrices.is_semidefinite(noise),
+            is_size(noise) if noise.ndim == 1 else matrices.is_semidefinite(noise),
             penalty.start is None or penalty.start >= 0,
         )
         return first_fault(*((condition, Status.BAD_MODEL) for condition in conditions))
@@ -191,7 +191,7 @@ class Tracking(Game):
         if isinstance(domain, Bounded):
             return first_fault()
         if isinstance(domain, Innovations):
-            return first_fault((_is_size(domain.scale), Status.BAD_SCALE))
+            return first_fault((is_size(domain.scale), Status.BAD_SCALE))
         if isinstance(domain, Banded):
             rows = self._bands(domain)
             conditions = jnp.isfinite(rows), rows[:, -1] != 0
@@ -202,10 +202,6 @@ class Tracking(Game):
 
 def _is_form(value: Any) -> bool:
     return isinstance(value, eqx.Module)
-
-
-def _is_size(value: Array) -> Bool[Array, "..."]:
-    return jnp.isfinite(value) & (value >= 0)
 
 
 def _check_elapsed(elapsed: Array | None) -> Int[Array, ""]:

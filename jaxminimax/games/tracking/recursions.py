@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxminimax.games.arrays import choose
 from jaxminimax.games.tracking.models import Dynamics, Model
 from jaxminimax.games.tracking.polynomials import spike
 from jaxminimax.games.tracking.rounds import Signals, eliminate
@@ -65,9 +66,7 @@ class Lesson(NamedTuple):
         if observed is None:
             return self.if_observed, self.gains
         missing = self.if_missing, jax.tree.map(jnp.zeros_like, self.gains)
-        return jax.tree.map(
-            lambda a, b: jnp.where(observed, a, b), (self.if_observed, self.gains), missing
-        )
+        return choose(observed, (self.if_observed, self.gains), missing)
 
 
 class Estimate(NamedTuple):
