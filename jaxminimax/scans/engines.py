@@ -25,11 +25,11 @@ from jaxminimax.scans.tiles import tiled
 Engine = Callable[..., list[Array]]
 
 # How many series go down the time axis together on a CPU. With time last each series is a stream
-# of its own through the cache, so few fit, but LLVM vectorises no fewer than 32.
-_STRIDED_BLOCK = 40
+# of its own through the cache, so few fit, but LLVM is slow to compile fewer than this.
+_STRIDED_BLOCK = 64
 _CONTIGUOUS_BLOCK = 1024
 # Series times rounds: in a tile, and in the smallest job that is worth the tiles' compile time.
-_TILE = 10240
+_TILE = 8192
 _LARGE = 2**20
 
 # An accelerator pays for each iteration, whatever it does. Unrolling slows a CPU down.
@@ -56,7 +56,8 @@ def on_one_cpu(loop: Loop, *operands: Array) -> list[Array]:
         if can_settle(loop) and loop.length >= 256 * _CPU_SPAN and block == loop.batch:
             return tiled(loop, *operands, block=block, span=_CPU_SPAN, skipping=True)
         if transposing or block != loop.batch:
-            return tiled(loop, *operands, block=block, span=max(_TILE // math.prod(block), 32))
+            (span,) = _block((loop.length,), max(_TILE // math.prod(block), 32))
+            return tiled(loop, *operands, block=block, span=span)
         return _time_first(functools.partial(serial, unroll=None), loop, *operands)
     except NotSelfContained:
         return on_several_cpus(loop, *operands)

@@ -11,6 +11,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -22,6 +23,7 @@ from jaxtyping import Array
 
 from jaxminimax.scans import scalars
 from jaxminimax.scans.jaxprs import bind, equations, evaluate, live_part
+from jaxminimax.scans.overwrite import in_turn
 
 # Such a kernel cannot call XLA's runtime, which products, scatters and factorisations do.
 _SELF_CONTAINED = {
@@ -38,31 +40,38 @@ _MOST_REPEATED = 30
 
 _kernel_p = core.Primitive("kernel")
 _kernel_p.multiple_results = True
-_kernel_p.def_abstract_eval(lambda *_, jaxpr: [atom.aval for atom in jaxpr.outvars])
+_kernel_p.def_abstract_eval(lambda *_, jaxpr, slots: [atom.aval for atom in jaxpr.outvars])
 
 
 class NotSelfContained(Exception):
     """The loop holds an operation that cannot be part of a single kernel."""
 
 
-def repeat(count: int | Array, body: Callable[[Array, Any], Any], state: Any) -> Any:
-    """`lax.fori_loop(0, count, body, state)` as one kernel. For use in lowering rules only."""
+def repeat(
+    count: int | Array, body: Callable[[Array, Any], Any], state: Any, innermost: bool = False
+) -> Any:
+    """`lax.fori_loop(0, count, body, state)` as one kernel. For use in lowering rules only.
+
+    An `innermost` loop's results are ordered to overwrite its state.
+    """
     # XLA would unroll a short loop and fuse it differently, which changes the last bits.
     limit = lax.optimization_barrier(jnp.asarray(count, np.int32))
 
     def iterate(pair: tuple[Array, Any]) -> tuple[Array, Any]:
         # Newer releases split a kernel up again if its loop's body is more than one task.
-        return _kernel(lambda pair: (pair[0] + 1, body(*pair)), pair)
+        return _kernel(lambda pair: (pair[0] + 1, body(*pair)), pair, innermost)
 
     start = (np.int32(0), state)
     return _kernel(lambda pair: lax.while_loop(lambda p: p[0] < limit, iterate, pair), start)[1]
 
 
-def _kernel(function: Callable[[Any], Any], operand: Any) -> Any:
+def _kernel(function: Callable[[Any], Any], operand: Any, overwriting: bool = False) -> Any:
     jaxpr, operands, structure = live_part(function, operand)
     if not all(map(_is_self_contained, equations(jaxpr))):
         raise NotSelfContained
-    return structure.unflatten(_kernel_p.bind(*operands, jaxpr=jaxpr))
+    places = {id(x): i for i, x in enumerate(operands)}
+    slots = tuple(places.get(id(x)) for x in jax.tree.leaves(operand)) if overwriting else ()
+    return structure.unflatten(_kernel_p.bind(*operands, jaxpr=jaxpr, slots=slots))
 
 
 def _is_self_contained(equation: Any) -> bool:
@@ -73,7 +82,7 @@ def _is_self_contained(equation: Any) -> bool:
     return name in _SELF_CONTAINED
 
 
-def _evaluate(jaxpr: Any, *operands: Array) -> list[Array]:
+def _evaluate(jaxpr: Any, slots: tuple[int | None, ...], *operands: Array) -> list[Array]:
     """Runs a jaxpr, with a barrier after each shared value that took many operations.
 
     XLA would otherwise copy all of those operations into every fusion that reads the value.
@@ -95,17 +104,18 @@ def _evaluate(jaxpr: Any, *operands: Array) -> list[Array]:
         behind[result] = fused
         return results
 
-    return [jnp.asarray(result) for result in evaluate(jaxpr, operands, apply)]
+    results = [jnp.asarray(result) for result in evaluate(jaxpr, operands, apply)]
+    return in_turn(jaxpr, slots, operands, results)
 
 
-def _lower(context: Any, *operands: Any, jaxpr: Any) -> Any:
+def _lower(context: Any, *operands: Any, jaxpr: Any, slots: Any) -> Any:
     # The operands go in one tuple, since XLA aborts if a kernel has a parameter that it never
     # reads. Under jax.export the platform's index and any symbolic sizes go in with them.
     hidden = len(context.dim_var_values)
     module, packed = context.module_context, stablehlo.tuple([*context.dim_var_values, *operands])
     callee = func.FuncOp("kernel", ([packed.type], []), visibility="private", ip=module.ip)
     module.symbol_table.insert(callee)
-    body = mlir.lower_fun(functools.partial(_evaluate, jaxpr))
+    body = mlir.lower_fun(functools.partial(_evaluate, jaxpr, slots))
     with ir.InsertionPoint(callee.add_entry_block()) as entry:
         (parameter,) = entry.block.arguments
         parts = [stablehlo.get_tuple_element(parameter, i) for i in range(hidden + len(operands))]

@@ -1,5 +1,6 @@
 """The engine that takes one round after another, with every series of the batch in each."""
 
+import math
 from collections.abc import Callable
 from itertools import compress
 from typing import Any
@@ -12,6 +13,10 @@ from jaxtyping import Array
 from jaxminimax.scans import kernel, scalars
 from jaxminimax.scans.program import Loop, Merge, fill
 from jaxminimax.scans.total import Total
+
+# Compensation triples the work of a wide batch's sums. So these take this many terms plainly.
+_RUN = 128
+_WIDE = 32
 
 
 def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None) -> list[Array]:
@@ -59,15 +64,27 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
         row = [lax.dynamic_index_in_dim(x, t, 0, False, allow_negative_indices=False) for x in rows]
         results = step(*constants, *carry, *row)
         carry, terms = loop.results(list(compress(results, untimed)))
-        totals = [
-            [add_term(merge, *pair) for pair in zip(total, term, strict=True)]
-            for merge, total, term in zip(loop.merged, totals, terms, strict=True)
-        ]
         stacks = [
             lax.dynamic_update_index_in_dim(stack, x, t, 0, allow_negative_indices=False)
             for stack, x in zip(stacks, compress(results, timed), strict=True)
         ]
-        return carry, totals, stacks
+        return carry, add_terms(totals, terms), stacks
+
+    def add_terms(totals: list[Any], terms: list[Any]) -> list[Any]:
+        return [
+            [add_term(merge, *pair) for pair in zip(total, term, strict=True)]
+            for merge, total, term in zip(loop.merged, totals, terms, strict=True)
+        ]
+
+    def one_run(i: Array, state: Any) -> Any:
+        carry, totals, stacks = state
+        carry, terms, stacks = kernel.repeat(
+            jnp.minimum(count - i * _RUN, _RUN),
+            lambda j, state: one_round(i * _RUN + j, state),
+            (carry, plain, stacks),
+            innermost=True,
+        )
+        return carry, add_terms(totals, terms), stacks
 
     constants, init, _ = loop.operands(to_pieces(fixed, constants + init))
     buffers = loop.zeros()
@@ -75,11 +92,16 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
     totals = [
         [no_terms(merge, x) for x in xs] for merge, xs in zip(loop.merged, zeros, strict=True)
     ]
-    state = (init, totals, list(compress(buffers, timed)))
-    if unroll is None:
-        state = kernel.repeat(loop.length if rounds is None else rounds, one_round, state)
+    plain = [[*map(value_of, total)] for total in totals]
+    count, stacks = loop.length if rounds is None else rounds, list(compress(buffers, timed))
+    if unroll is not None:
+        state = _unrolled(loop.length, one_round, (init, totals, stacks), unroll)
+    elif math.prod(loop.batch) < _WIDE or "sum" not in loop.merged:
+        state = kernel.repeat(count, one_round, (init, totals, stacks), innermost=True)
+    elif loop.length <= _RUN:
+        state = kernel.repeat(count, one_round, (init, plain, stacks), innermost=True)
     else:
-        state = _unrolled(loop.length, one_round, state, unroll)
+        state = kernel.repeat((count + _RUN - 1) // _RUN, one_run, (init, totals, stacks))
     carry, totals, stacks = state
 
     def whole(*pieces: list[Array]) -> list[Array]:
@@ -98,7 +120,7 @@ def no_terms(merge: Merge, zeros: Array) -> Any:
 
 def add_term(merge: Merge, total: Any, term: Array) -> Any:
     if merge == "sum":
-        return total.plus(term)
+        return total.plus(term) if isinstance(total, Total) else total + term
     return jnp.maximum(total, term) if merge == "max" else total & term
 
 

@@ -100,6 +100,24 @@ def test_nested_batches_and_their_gradients(inner, outer):
     check(lambda f: with_gradient(jax.vmap(jax.vmap(f, inner), outer)), *args)
 
 
+@pytest.mark.parametrize(("rounds", "reverse"), [(9, False), (300, True)])
+def test_a_wide_batch_overwrites_its_state_and_sums_in_runs(rounds, reverse):
+    axes = (0, 1, None, 1)
+    args = batch(arguments(rounds), axes, 37)
+    check(lambda f: jax.vmap(functools.partial(f, reverse=reverse), axes), *args)
+
+
+def test_states_that_read_each_other_get_the_old_values():
+    def body(loop, y):
+        def step(state, y):
+            a, b, c, d, fixed = state
+            return (b, a + y, 0.5 * (c - d) + a, 0.5 * (c + d) * fixed, fixed), c
+
+        return loop(step, tuple(jnp.sin(y[:5])), y)
+
+    check(jax.vmap, RNG.normal(size=(40, 11)), body=body)
+
+
 def test_an_empty_batch_and_an_empty_loop():
     rate, start, weights, y = arguments()
     check(lambda f: jax.vmap(f, (None, None, None, 0)), rate, start, weights, y[None][:0])
@@ -240,6 +258,12 @@ def test_a_float32_sum_does_not_stall():
     with jax.enable_x64(False):
         total = jax.jit(lambda: scan(lambda c, _: (c, Merged(c, "sum")), 0.1, length=10**7)[1])()
     assert total == pytest.approx(1e6, rel=1e-6)
+
+
+def test_a_wide_batch_of_float32_sums_does_not_drift():
+    terms = np.linspace(0.1, 7, 40, dtype=np.float32)
+    sums = jax.vmap(lambda c: scan(lambda c, _: (c, Merged(c, "sum")), c, length=10**6)[1])
+    np.testing.assert_allclose(jax.jit(sums)(terms), 1e6 * terms.astype(float), rtol=3e-6)
 
 
 @pytest.mark.parametrize("axis", [None, 0])
