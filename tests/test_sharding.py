@@ -17,6 +17,7 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxminimax as jm
+from jaxminimax.scans import scan
 
 SERIES, ROUNDS = 8, 30
 Y = np.cumsum(np.random.default_rng(0).normal(size=(SERIES, ROUNDS)), 1).astype(np.float32)
@@ -65,7 +66,51 @@ def print_total(name, kind=AxisType.Auto, manual=False):
     print("total", name, float(compiled(sharded).addressable_data(0)))
 
 
+def check_engines_and_slopes():
+    """Where types tell of the sharding, loops still reach the engines and differentiate right."""
+    mesh = jax.make_mesh((2, 2), ("series", "spare"), axis_types=(AxisType.Explicit,) * 2)
+
+    @jax.shard_map(in_specs=(P(), P("series")), out_specs=P())
+    def by_hand(lam, y):
+        def step(carry, y):
+            own, shared = carry
+            return (0.1 * lam * own + y, 0.2 * lam * shared + 1), None
+
+        own, shared = scan(step, (0.0, 0.0), y[0])[0]
+        # `shared` is the same on every device, so its slope must be counted once.
+        return jax.lax.psum(own, "series") + shared
+
+    def plain(lam, y):
+        decays = (jnp.array([[0.1], [0.2]]) * lam) ** np.arange(ROUNDS)[None, ::-1]
+        return jnp.sum(decays[0] * (y[0] + y[SERIES // 2])) + decays[1].sum()
+
+    def losses(lam, y):
+        return jax.vmap(play, (0, None))(y, lam).sum()
+
+    for ours, reference in [(losses, losses), (by_hand, plain)]:
+        expected = jax.jit(jax.grad(reference, (0, 1)))(3.0, Y)
+        with jax.set_mesh(mesh):
+            y = jax.device_put(Y, NamedSharding(mesh, P("series")))
+            traced = jax.jit(jax.grad(ours, (0, 1))).trace(3.0, y)
+            actual = traced.lower().compile()(3.0, y)
+        assert "loop[" in str(traced.jaxpr) and " scan[" not in str(traced.jaxpr)
+        for a, b in zip(actual, expected, strict=True):
+            np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4)
+
+    def own_games(y):
+        lam, design = 1 + y[0] ** 2, np.vander(np.linspace(0, 1, ROUNDS), 2)
+        games = jm.Tracking(None, lam, jm.Smooth(2)), jm.Regression(design, ridge=lam)
+        exact = jm.is_exact(jm.solve(jm.Tracking(ROUNDS, lam, jm.Smooth(2))))
+        return [jm.solve(game).status for game in games], exact
+
+    each = jax.vmap(own_games)
+    with jax.set_mesh(mesh):
+        for f in each, jax.shard_map(each, in_specs=P("series"), out_specs=P("series")):
+            assert jax.eval_shape(f, y)[1].sharding.spec == P("series")
+
+
 def several_devices():
+    check_engines_and_slopes()
     print_total("play", AxisType.Explicit)
     print_total("simulate", AxisType.Explicit)
     print_total("tune", manual=True)

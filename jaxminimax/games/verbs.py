@@ -10,6 +10,7 @@ from jaxminimax.games.arrays import as_float, as_outcomes, cast, widest
 from jaxminimax.games.contract import Game, Strategy, check_fits, in_dtype_of, with_rounds
 from jaxminimax.games.records import Result, State
 from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
+from jaxminimax.scans.placement import on_auto_axes
 
 
 def solve(game: Game) -> Strategy:
@@ -86,6 +87,7 @@ def _check_rows(x: Array | None, y: Array) -> None:
 
 
 @jax.jit
+@on_auto_axes
 def _solve(game: Game) -> Strategy:
     game = widest(game)
     status = game.check()
@@ -93,6 +95,7 @@ def _solve(game: Game) -> Strategy:
 
 
 @jax.jit
+@on_auto_axes
 def _play(strategy: Strategy, y: Array, x: Array | None, state: State | None) -> Result:
     whole = state is None
     y, status = strategy.game.encode_rounds(y, whole)
@@ -107,6 +110,7 @@ def _play(strategy: Strategy, y: Array, x: Array | None, state: State | None) ->
 
 
 @jax.jit
+@on_auto_axes
 def _hindsight(game: Game, y: Array, x: Array | None) -> tuple[Array, Array]:
     y, status = game.encode_rounds(y)
     _check_rows(x, y)
@@ -118,6 +122,7 @@ def _hindsight(game: Game, y: Array, x: Array | None) -> tuple[Array, Array]:
 
 
 @jax.jit
+@on_auto_axes
 def _regret(game: Game, predictions: Array, y: Array, x: Array | None) -> tuple[Array, Array]:
     strategy = _solve(game)
     ours = _play(strategy, y, x, None)
@@ -129,5 +134,6 @@ def _regret(game: Game, predictions: Array, y: Array, x: Array | None) -> tuple[
 
 
 @jax.jit
+@on_auto_axes
 def _is_exact(strategy: Strategy) -> Array:
     return strategy.exact() & (strategy.status == 0)

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax.interpreters import mlir
 from jaxtyping import Array
@@ -123,9 +124,16 @@ def _time_first(engine: Engine, loop: Loop, *operands: Array) -> list[Array]:
 
 
 def lower(alone: Engine, sharded: Engine, context: Any, *operands: Any, loop: Loop) -> Any:
-    whole = getattr(context.module_context.axis_context, "num_devices", None) == 1
-    engine = functools.partial(alone if whole else sharded, loop)
-    return mlir.lower_fun(engine)(context, *operands)
+    engine = alone if _is_local(context.module_context.axis_context) else sharded
+    return mlir.lower_fun(functools.partial(engine, loop))(context, *operands)
+
+
+def _is_local(axes: Any) -> bool:
+    """Whether each device has a loop of its own: there is one device, or a `shard_map` of all."""
+    if hasattr(axes, "num_devices"):
+        return axes.num_devices == 1
+    # Older releases abort on a CPU kernel in a program for several devices.
+    return jax.__version_info__ >= (0, 12, 2) and set(axes.mesh.axis_names) <= axes.manual_axes
 
 
 mlir.register_lowering(loop_p, functools.partial(lower, on_accelerator, on_several_accelerators))

@@ -13,7 +13,8 @@ from jaxtyping import Array
 from jaxminimax.scans.jaxprs import equations
 from jaxminimax.scans.placement import is_placed, on_mesh, placed_for
 from jaxminimax.scans.primitive import bind_loop
-from jaxminimax.scans.program import Kind, Merge, fill, merge_rounds
+from jaxminimax.scans.program import Kind, Merge, blank, fill, merge_rounds
+from jaxminimax.scans.untyped import can_untype, evaluate_untyped, untyped
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 
@@ -84,7 +85,8 @@ def _loop(
     lengths: set[Any] = {x.shape[0] if x.ndim else None for x in rows} | ({length} - {None})
     if len(lengths) != 1 or not _is_ordinary([*jax.tree.leaves(init), *rows], *lengths):
         return _plain(step, init, xs, length, reverse)
-    row = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape[1:], x.dtype), xs)
+    row = jax.tree.map(lambda x: x[0] if is_placed(x) else blank(x, x.shape[1:]), xs)
+    init = placed_for(lambda carry: step(carry, jax.tree.map(lambda x: x[0], xs))[0], init)
     trace = jax.make_jaxpr(lambda *args: step(*args), return_shape=True)
     traced, (carry, outputs) = trace(init, row)
     if jax.tree.structure(carry) == jax.tree.structure(init) and any(
@@ -94,11 +96,16 @@ def _loop(
         init = jax.tree.map(lambda x, to: x.astype(to.dtype) if x.weak_type else x, init, carry)
         traced, (carry, outputs) = trace(init, row)
     names = {equation.primitive.name for equation in equations(traced.jaxpr)}
+    arrays = [
+        x for x in (*traced.consts, *jax.tree.leaves(init), *rows) if isinstance(x, jax.Array)
+    ]
+    placed = jax.sharding.get_abstract_mesh().explicit_axes or any(map(is_placed, arrays))
     if (
         _types(carry) != _types(init)
         or traced.effects
         or "custom_vjp_call" in names
         or not _is_ordinary([*traced.consts, *jax.tree.leaves(outputs)], *lengths)
+        or (placed and not can_untype(traced.jaxpr))
     ):
         return _plain(step, init, xs, length, reverse)
 
@@ -108,13 +115,19 @@ def _loop(
 
     def flat_step(*operands: Array) -> list[Array]:
         consts = fill(hoisted, operands[: len(constants)], traced.consts)
-        return eval_jaxpr(traced.jaxpr, consts, *operands[len(constants) :])
+        run = evaluate_untyped if placed else eval_jaxpr
+        return run(traced.jaxpr, consts, *operands[len(constants) :])
 
     marks, structure = jax.tree.flatten(outputs, _is_merged)
     merges: list[Merge | None] = [mark.merge if _is_merged(mark) else None for mark in marks]
     operands = (constants, jax.tree.leaves(init), rows)
-    results = bind_loop(flat_step, operands, merges, lengths.pop(), reverse, kind)
     count = len(operands[1])
+
+    def run(operands: Any) -> list[Array]:
+        return bind_loop(flat_step, operands, merges, *lengths, reverse=reverse, kind=kind)
+
+    types = [*map(jax.typeof, operands[1]), *traced.out_avals[count:]]
+    results = untyped(run, operands, types) if placed else run(operands)
     return jax.tree.structure(init).unflatten(results[:count]), structure.unflatten(results[count:])
 
 
@@ -128,14 +141,12 @@ def _types(tree: Any) -> Any:
 
 
 def _is_ordinary(arrays: list[Any], length: Any) -> bool:
-    """Whether the engines apply: sizes are known, and no type says where an array lives."""
+    """Whether the engines apply: sizes are known, and JAX compiles."""
     sizes = [length, *(size for x in arrays for size in jnp.shape(x))]
     return (
         all(isinstance(size, int) for size in sizes)
         and length > 0
-        and not jax.sharding.get_abstract_mesh().explicit_axes
         and not jax.config.jax_disable_jit  # pyright: ignore[reportAttributeAccessIssue]
-        and not any(is_placed(x) for x in arrays if isinstance(x, jax.Array))
     )
 
 

@@ -3,17 +3,20 @@
 A loop's first state is often made of constants, whose types lack what the later states' have.
 """
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 from jax import lax
 from jax.sharding import PartitionSpec
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 
 def is_placed(array: Any) -> bool:
     """Whether the array's type says where it lives."""
-    return bool(jax.typeof(array).sharding.mesh.explicit_axes or _varying_axes(array))
+    return bool(jax.typeof(array).sharding.mesh.explicit_axes or varying_axes(array))
 
 
 def on_mesh(tree: Any) -> Any:
@@ -25,6 +28,23 @@ def on_mesh(tree: Any) -> Any:
     )
 
 
+def on_auto_axes(function: Function) -> Function:
+    """Runs a function of pytrees with the mesh's explicit axes made automatic.
+
+    Under `vmap` the batch stays sharded as it was. Types then say nothing of it, so solvers,
+    gathers and loops need no annotations. Arguments that are themselves sharded keep their types.
+    """
+
+    @functools.wraps(function)
+    def run(*args: Any) -> Any:
+        axes = jax.sharding.get_abstract_mesh().explicit_axes
+        if not axes or any(any(jax.typeof(x).sharding.spec) for x in jax.tree.leaves(args)):
+            return function(*args)
+        return jax.sharding.auto_axes(function, axes=axes, out_sharding=PartitionSpec())(*args)
+
+    return cast(Function, run)
+
+
 def placed_for(body: Callable[[Any], Any], state: Any) -> Any:
     """`state`, with the type that it will have once a loop has applied `body` to it."""
     state = on_mesh(state)
@@ -32,7 +52,7 @@ def placed_for(body: Callable[[Any], Any], state: Any) -> Any:
         leaves, structure = jax.tree.flatten(state)
         after: Any = jax.make_jaxpr(body)(state).out_avals
         missing = [
-            tuple(aval.manual_axis_type.varying - _varying_axes(x))
+            tuple(aval.manual_axis_type.varying - varying_axes(x))
             for x, aval in zip(leaves, after, strict=False)
         ]
         if not any(missing):
@@ -47,5 +67,6 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], stat
     return lax.while_loop(condition, body, placed_for(body, state))
 
 
-def _varying_axes(array: Any) -> frozenset[Any]:
+def varying_axes(array: Any) -> frozenset[Any]:
+    """The axes of a `shard_map` along which the array may differ."""
     return jax.typeof(array).manual_axis_type.varying

@@ -11,6 +11,7 @@ from jax import lax
 from jax.core import ShapedArray, eval_jaxpr
 from jax.extend.core import ClosedJaxpr  # pyright: ignore[reportPrivateImportUsage]
 from jax.interpreters import partial_eval
+from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from jaxminimax.scans import jaxprs
@@ -100,8 +101,11 @@ class Loop:
         return 0 if self.time_first else sum(port.batched)
 
     def result_types(self) -> list[ShapedArray]:
+        sharding = NamedSharding(jax.sharding.get_abstract_mesh(), PartitionSpec())
         return [
-            ShapedArray((*self.axes(port, self.length, self.batch), *a.shape), a.dtype)
+            ShapedArray(
+                (*self.axes(port, self.length, self.batch), *a.shape), a.dtype, sharding=sharding
+            )
             for port, a in zip(self.outputs, self.step.out_avals, strict=True)
         ]
 

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxminimax.scans import dot
+from jaxminimax.scans import dot, while_loop
 
 Matrix = Float[Array, "n n"]
 
@@ -47,7 +47,7 @@ def riccati(drift: Matrix, g: Matrix, h: Matrix) -> Matrix:
         return count + 1, moving, dot(a, closed), g + dot(a, dot(damped, a.T)), h
 
     start = 0, jnp.all(h == h), identity + drift, g, h
-    return lax.while_loop(lambda carry: carry[1] & (carry[0] < _DOUBLINGS), double, start)[-1]
+    return while_loop(lambda carry: carry[1] & (carry[0] < _DOUBLINGS), double, start)[-1]
 
 
 @riccati.defjvp
