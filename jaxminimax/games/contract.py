@@ -10,10 +10,11 @@ import jax.core
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxminimax.games.arrays import as_argument, as_array, cast, float_dtype
+from jaxminimax.games.arrays import as_argument, as_array, cast, float_dtype, widest
 from jaxminimax.games.records import Certificate, Entry, Ledger, Result, State
 from jaxminimax.games.status import Status, first_fault, is_concrete, poison, raise_if_known
 from jaxminimax.scans import safe_sqrt, scan
+from jaxminimax.scans.placement import on_auto_axes
 
 _LAST_COUNT = 2**31 - 1
 
@@ -42,7 +43,7 @@ class Game(eqx.Module):
         if is_concrete(self):
             # Not ensure_compile_time_eval, which would compile each constant of the check apart.
             with jax.core.eval_context():
-                raise_if_known(_check(self))
+                raise_if_known(status_of(self))
 
     @abc.abstractmethod
     def check(self) -> Int[Array, ""]:
@@ -223,8 +224,10 @@ def in_dtype_of(state: State, *trees: Any) -> Any:
 
 
 @jax.jit
-def _check(game: Game) -> Array:
-    return game.check()
+@on_auto_axes
+def status_of(game: Game) -> Int[Array, ""]:
+    """The game's `check`, compiled once for both its constructor and `solve`."""
+    return widest(game).check()
 
 
 @jax.jit

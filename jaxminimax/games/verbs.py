@@ -7,7 +7,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxminimax.games.arrays import as_float, as_outcomes, cast, widest
-from jaxminimax.games.contract import Game, Strategy, check_fits, in_dtype_of, with_rounds
+from jaxminimax.games.contract import (
+    Game,
+    Strategy,
+    check_fits,
+    in_dtype_of,
+    status_of,
+    with_rounds,
+)
 from jaxminimax.games.records import Result, State
 from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
 from jaxminimax.scans.placement import on_auto_axes
@@ -21,7 +28,7 @@ def solve(game: Game) -> Strategy:
             and `strategy.status` names the cause.
     """
     _expect(game, Game, "solve takes a game, such as Tracking(horizon, lam)")
-    strategy = _solve(game)
+    strategy = _solve(game, status_of(game))
     raise_if_known(strategy.status)
     return strategy
 
@@ -88,10 +95,8 @@ def _check_rows(x: Array | None, y: Array) -> None:
 
 @jax.jit
 @on_auto_axes
-def _solve(game: Game) -> Strategy:
-    game = widest(game)
-    status = game.check()
-    return poison(game, status).sweep(status)
+def _solve(game: Game, status: Array) -> Strategy:
+    return poison(widest(game), status).sweep(status)
 
 
 @jax.jit
@@ -114,7 +119,7 @@ def _play(strategy: Strategy, y: Array, x: Array | None, state: State | None) ->
 def _hindsight(game: Game, y: Array, x: Array | None) -> tuple[Array, Array]:
     y, status = game.encode_rounds(y)
     _check_rows(x, y)
-    checked = widest(game).check()
+    checked = status_of(game)
     game, x = cast((game, x), y.dtype)
     status = first_fault(checked, game.check_hindsight(x), status)
     path = poison(game, status).best_predictions(y, x)
@@ -124,7 +129,7 @@ def _hindsight(game: Game, y: Array, x: Array | None) -> tuple[Array, Array]:
 @jax.jit
 @on_auto_axes
 def _regret(game: Game, predictions: Array, y: Array, x: Array | None) -> tuple[Array, Array]:
-    strategy = _solve(game)
+    strategy = _solve(game, status_of(game))
     ours = _play(strategy, y, x, None)
     y, _ = game.encode_rounds(y)
     if predictions.shape != y.shape:

@@ -48,8 +48,8 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
         return loop.vmap(lambda *xs: [_pieces(x, splitting) for x in xs], ports, ports)(*arrays)
 
     def one_series(*operands: Any) -> list[Any]:
-        types = zip(operands, loop.inputs, loop.step.in_avals, strict=True)
-        values = [x if port.timed else _from_pieces(x, aval) for x, port, aval in types]
+        types = zip(operands, loop.step.in_avals, strict=True)
+        values = [_from_pieces(x, aval) if isinstance(x, list) else x for x, aval in types]
         results = scalars.Interpreter(splitting, unroll is None).run(loop.step, values)
         return [
             _strong(scalars.join(x)) if port.timed else _pieces(x, splitting)
@@ -86,7 +86,10 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
         )
         return carry, add_terms(totals, terms), stacks
 
-    constants, init, _ = loop.operands(to_pieces(fixed, constants + init))
+    # Constants that no batch has are split inside the step, which spares a kernel for each entry.
+    early = [i >= len(constants) or any(port.batched) for i, port in enumerate(fixed)]
+    pieces = fill(early, [*compress(to_pieces(fixed, constants + init), early)], constants + init)
+    constants, init, _ = loop.operands(pieces)
     buffers = loop.zeros()
     zeros = to_pieces(*(loop.results(x)[1] for x in (end_ports, list(compress(buffers, untimed)))))
     totals = [
