@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 
+import jaxminimax as jm
 from jaxminimax.games.arrays import as_argument, as_array, as_float, as_outcomes
 
 
@@ -31,3 +32,13 @@ def test_a_series_that_float32_would_flatten_is_refused():
             as_outcomes(y)
         for fine in (y - 1e9, [1e9, 1e9], [0.3, 0.1 + 0.2], [np.nan, np.inf]):
             np.testing.assert_array_equal(as_outcomes(fine), np.float32(fine))
+
+
+def test_a_flat_stretch_is_refused_only_if_the_series_never_varied():
+    start, flat = np.array([990.0, 1010.0, 1000.0]), np.array([1000.0, 1000.0001])
+    with jax.enable_x64(False):
+        strategy = jm.solve(jm.Tracking(None, 3.0))
+        rest = jm.play(strategy, flat, state=jm.play(strategy, start).state)
+        assert rest.loss == jm.play(strategy, np.r_[start, flat]).loss
+        with pytest.raises(ValueError, match="float32 cannot hold"):
+            jm.play(strategy, flat, state=strategy.init(0.0))
