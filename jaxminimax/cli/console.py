@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 SECONDS_BETWEEN_LOG_LINES = 10
+MAX_LINES = 20  # Series in a printed table.
 
 
 def printable(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 from typer import Argument, Option
 
-from jaxminimax.cli.console import progress, say, say_table
+from jaxminimax.cli.console import MAX_LINES, progress, say, say_table
 from jaxminimax.cli.options import FileOptions, with_file_options
 from jaxminimax.cli.reading import Table, read_table
 from jaxminimax.cli.writing import (
@@ -19,8 +19,6 @@ from jaxminimax.cli.writing import (
     write_picture,
     write_table,
 )
-
-MAX_LINES = 20
 
 
 @with_file_options

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from typer import Argument, Option
 
-from jaxminimax.cli.console import progress, say, say_table
+from jaxminimax.cli.console import MAX_LINES, progress, say, say_table
 from jaxminimax.cli.options import FileOptions, with_file_options
 from jaxminimax.cli.reading import Table, read_table
 from jaxminimax.cli.tracker import Tracked, Tracker
@@ -26,7 +26,6 @@ from jaxminimax.data import NILE
 MAX_SERIES = 200_000
 MAX_FIXED_HORIZON = 100_000
 MAX_PANELS = 8
-MAX_LINES = 20
 
 
 class Series(NamedTuple):
