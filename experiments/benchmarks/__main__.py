@@ -11,7 +11,7 @@ from pathlib import Path
 
 import jax
 
-PARTS = ("targets", "interfaces", "growth", "starts", "accelerator")
+PARTS = ("targets", "interfaces", "growth", "cores", "starts", "accelerator")
 _PACKAGES = ("jax", "scipy", "coreforecast", "dynamax", "statsforecast", "statsmodels", "river")
 
 

@@ -1,115 +1,142 @@
-"""The jobs that matter on a GPU, against the best that plain JAX does: `lax.scan`, unrolled."""
+"""The jobs that matter on a GPU, against a copy and the best that plain JAX does."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+from jax import Array
 
 import jaxminimax as jm
-from experiments.benchmarks.measure import Call, agree, figure, print_table, race
+from experiments.benchmarks import plain
+from experiments.benchmarks.measure import Call, agree, figure, print_table, race, verdict
 
 _UNROLLS = (1, 8, 32)
+_PLAYS = (*_UNROLLS, None)  # None is `associative_scan`.
 
 
-def _plain_solve(lam: jax.Array, rounds: int, unroll: int) -> tuple[jax.Array, jax.Array]:
-    """The vanilla game's two sweeps, in scalars."""
-
-    def forwards(h: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-        after = 1 / (1 + 2 * lam - lam**2 * h)
-        return after, (after, lam * h)
-
-    def backwards(tail: jax.Array, row: Any) -> tuple[jax.Array, jax.Array]:
-        c = row[0] + tail
-        return row[1] ** 2 * c * (1 + c), c
-
-    h, decay = lax.scan(forwards, 0 * lam, length=rounds, unroll=unroll)[1]
-    return lax.scan(backwards, 0 * lam, (h, decay), reverse=True, unroll=unroll)[1], decay
-
-
-def _plain_play(plan: Any, y: jax.Array, unroll: int) -> jax.Array:
-    """Its predictions, for time-first outcomes."""
-
-    def one_round(w: jax.Array, row: Any) -> tuple[jax.Array, jax.Array]:
-        (c, decay), y = row
-        return y + decay * w, c * decay * w
-
-    return lax.scan(one_round, jnp.zeros_like(y[0]), (plan, y), unroll=unroll)[1]
-
-
-def _solve(lam: jax.Array, rounds: int) -> jm.Strategy:
+def _solve(lam: Array, rounds: int) -> jm.Strategy:
     return jm.solve(jm.Tracking.vanilla(rounds, lam))
 
 
-def _play(strategy: jm.Strategy, y: jax.Array, axis: int) -> jax.Array:
+def _play(strategy: jm.Strategy, y: Array, axis: int) -> Array:
     return jax.vmap(lambda y: jm.play(strategy, y).predictions, axis, axis)(y)
 
 
-def _timed(name: str, ours: Call, plain: Callable[[int], Call], y: jax.Array) -> list[str]:
-    copy = jax.jit(lambda y: y + 1)
-    calls = {"ours": ours, "copy": lambda: copy(y)} | {str(n): plain(n) for n in _UNROLLS}
-    timings = race(calls, lambda: agree(name, ours(), calls["1"](), 1e-2))
-    mine, copied, *others = (timing.warm for timing in timings.values())
-    return [name, figure(1e3 * mine), figure(mine / copied), figure(min(others) / mine)]
+def _plain_play(plan: plain.Plan, y: Array, axis: int, unroll: int | None) -> Array:
+    return jax.vmap(lambda y: plain.play(plan, y, unroll), axis, axis)(y)
 
 
-def _bound(function: Callable[..., Any], *arguments: Any) -> Call:
-    return functools.partial(jax.jit(function), *arguments)
+def _bound(function: Callable[..., Any], *arguments: Any, **static: Any) -> Call:
+    return functools.partial(jax.jit(functools.partial(function, **static)), *arguments)
 
 
-def _playing(series: int, rounds: int) -> Iterator[list[str]]:
-    y, lam = jax.random.normal(jax.random.key(0), (rounds, series)), jnp.float32(10)
-    size, plan = f"{series:,} x {rounds:,}", _plain_solve(lam, rounds, 1)
+def _rows(
+    name: str, ours: Call, rivals: Mapping[str, tuple[list[Call], float]]
+) -> Iterator[list[str]]:
+    """Races each rival's variants, and reports its best against the speed-up that we aim at."""
+    calls = {f"{rival} {i}": c for rival, (cs, _) in rivals.items() for i, c in enumerate(cs)}
 
-    def plain_both(lam: jax.Array, y: jax.Array, unroll: int, axis: int) -> jax.Array:
-        plan = _plain_solve(lam, rounds, unroll)
-        return jax.vmap(lambda y: _plain_play(plan, y, unroll), axis, axis)(y)
+    def check() -> None:
+        for rival, call in calls.items():
+            if not rival.startswith("a copy"):
+                agree(f"{name}, {rival}", ours(), call(), 1e-2)
 
-    yield _timed(
-        f"play, {size}",
-        _bound(functools.partial(_play, axis=1), _solve(lam, rounds), y),
-        lambda n: _bound(functools.partial(_plain_play, unroll=n), plan, y),
-        y,
-    )
-
-    def both(layout: str, axis: int, y: jax.Array) -> list[str]:
-        return _timed(
-            f"solve and play, {size}, {layout} first",
-            _bound(lambda lam, y: _play(_solve(lam, rounds), y, axis), lam, y),
-            lambda n: _bound(functools.partial(plain_both, unroll=n, axis=axis), lam, y),
-            y,
-        )
-
-    yield both("time", 1, y)
-    if series > 1:
-        yield both("series", 0, y.T)
+    timings = race({"ours": ours} | calls, check)
+    first, warm, _ = timings["ours"]
+    cells = [name, figure(1e3 * warm), f"{first:.2f}"]
+    for rival, (variants, aim) in rivals.items():
+        speedup = min(timings[f"{rival} {i}"].warm for i in range(len(variants))) / warm
+        yield [*cells, rival, figure(speedup), verdict(speedup, aim)]
+        cells = [""] * len(cells)
 
 
-def _gradients(series: int, rounds: int) -> list[str]:
-    y, lams = jax.random.normal(jax.random.key(0), (rounds, series)), jnp.geomspace(1, 30, series)
+def _outcomes(rounds: int, series: int) -> Array:
+    return jax.random.normal(jax.random.key(0), (rounds, series))
 
-    def slopes(loss: Callable[..., jax.Array]) -> Call:
-        return _bound(jax.vmap(jax.jacfwd(loss), (0, 1)), lams, y)
 
-    def plain(lam: jax.Array, y: jax.Array, unroll: int) -> jax.Array:
-        return jnp.sum((_plain_play(_plain_solve(lam, rounds, unroll), y, unroll) - y) ** 2)
+def _playing(series: int, rounds: int, copies: float, aim: float) -> Iterator[list[str]]:
+    y, lam, size = _outcomes(rounds, series), jnp.float32(10), f"{series:,} x {rounds:,}"
+    plan = plain.solve(lam, rounds, 1)
+    rivals = {
+        "a copy": ([_bound(lambda y: y + 1, y)], 1 / copies),
+        "plain JAX": ([_bound(_plain_play, plan, y, axis=1, unroll=n) for n in _PLAYS], aim),
+    }
+    yield from _rows(f"play, {size}", _bound(_play, _solve(lam, rounds), y, axis=1), rivals)
 
-    return _timed(
-        f"gradient, a λ for each series, {series:,} x {rounds:,}",
+    def ours(lam: Array, y: Array, axis: int) -> Array:
+        return _play(_solve(lam, rounds), y, axis)
+
+    def theirs(lam: Array, y: Array, axis: int, unroll: int | None) -> Array:
+        return _plain_play(plain.solve(lam, rounds, unroll or _UNROLLS[-1]), y, axis, unroll)
+
+    for layout, axis, data in ("time", 1, y), ("series", 0, y.T):
+        rivals = {
+            "a copy": (rivals["a copy"][0], 1 / 2.5),
+            "plain JAX": ([_bound(theirs, lam, data, axis=axis, unroll=n) for n in _PLAYS], 5.0),
+        }
+        name = f"solve and play, {size}, {layout} first"
+        yield from _rows(name, _bound(ours, lam, data, axis=axis), rivals)
+
+
+def _gradients(series: int, rounds: int) -> Iterator[list[str]]:
+    y, lams = _outcomes(rounds, series), jnp.geomspace(1, 30, series)
+
+    def slopes(loss: Callable[..., Array], **static: Any) -> Call:
+        def both(lam: Array, y: Array) -> Array:
+            return jnp.stack(jax.jvp(lambda lam: loss(lam, y, **static), (lam,), (1 + 0 * lam,)))
+
+        return _bound(jax.vmap(both, (0, 1)), lams, y)
+
+    def theirs(lam: Array, y: Array, unroll: int) -> Array:
+        return jnp.sum((plain.play(plain.solve(lam, rounds, unroll), y, unroll) - y) ** 2)
+
+    return _rows(
+        f"loss and gradient, a λ for each series, {series:,} x {rounds:,}",
         slopes(lambda lam, y: jm.play(_solve(lam, rounds), y).loss),
-        lambda n: slopes(functools.partial(plain, unroll=n)),
-        y,
+        {"plain JAX": ([slopes(theirs, unroll=n) for n in _UNROLLS], 5.0)},
     )
 
 
-def _rows(scale: float) -> Iterator[list[str]]:
-    yield from _playing(int(65_536 * scale), 4096)
-    yield from _playing(1024, int(65_536 * scale))
-    yield from _playing(1, int(10**6 * scale))
-    yield _gradients(int(131_072 * scale), 1024)
+def _games(count: int, rounds: int) -> Iterator[list[str]]:
+    """Against the maximin adversary every game's regret is the value, so the two agree."""
+    keys, lam = jax.random.split(jax.random.key(0), count), jnp.float32(10)
+
+    def ours(lam: Array, keys: Array) -> Array:
+        strategy = _solve(lam, rounds)
+        return jax.vmap(lambda key: jm.simulate(strategy, key=key, keep=()).regret)(keys)
+
+    def theirs(lam: Array, keys: Array, unroll: int) -> Array:
+        plan = plain.solve(lam, rounds, unroll)
+        return jax.vmap(lambda key: plain.simulate(plan, key, unroll))(keys)
+
+    return _rows(
+        f"`simulate`, {count:,} games x {rounds:,}",
+        _bound(ours, lam, keys),
+        {"plain JAX": ([_bound(theirs, lam, keys, unroll=n) for n in _UNROLLS], 3.0)},
+    )
+
+
+def _long_series(rounds: int) -> Iterator[list[str]]:
+    arguments = jnp.float32(10), _outcomes(rounds, 1)
+
+    def on(device: Any) -> Call:
+        placed = jax.device_put(arguments, device)
+        return _bound(lambda lam, y: _play(_solve(lam, rounds), y, 1), *placed)
+
+    name = f"solve and play, one series of {rounds:,}"
+    return _rows(name, on(jax.devices()[0]), {"the CPU": ([on(jax.devices("cpu")[0])], 1.0)})
+
+
+def _all_rows(scale: float) -> Iterator[list[str]]:
+    yield from _playing(int(65_536 * scale), 4096, copies=1.25, aim=4)
+    yield from _playing(1024, int(65_536 * scale), copies=1.5, aim=3)
+    yield from _gradients(int(131_072 * scale), 1024)
+    yield from _games(int(10**6 * scale), 100)
+    yield from _long_series(int(10**6 * scale))
 
 
 def report(scale: float) -> None:
-    print_table("Against plain JAX", ["Job", "ms", "Times a copy", "Speed-up"], _rows(scale))
+    header = ["Job", "ms", "First call, s", "Against", "Speed-up", "Aim"]
+    print_table("On the default device", header, _all_rows(scale))

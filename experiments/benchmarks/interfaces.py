@@ -20,6 +20,11 @@ def _features(rounds: int, dim: int) -> np.ndarray:
     return np.random.default_rng(1).standard_normal((rounds, dim))
 
 
+def dense_game(rounds: int) -> jm.Tracking:
+    differences = np.diff(np.eye(rounds), axis=0)
+    return jm.Tracking(rounds, 10.0, differences.T @ differences, np.eye(rounds))
+
+
 def _scalars(series: int, rounds: int) -> np.ndarray:
     return walks(series, rounds, np.float64)
 
@@ -29,12 +34,14 @@ def _vectors(series: int, rounds: int) -> np.ndarray:
 
 
 _BANDS = jm.Banded(np.array([-1.0, 2.0])), jm.Banded(np.array([-1.0, 1.0]))
+_DAMPED_TREND = jm.StateSpace(np.array([[1, 1], [0, 0.9]]), np.array([1.0, 0.0]), np.ones(2))
 
 # For each game: how to make it for a horizon, and its outcomes.
 GAMES: dict[str, tuple[Callable[[int], jm.Game], Callable[[int, int], np.ndarray]]] = {
     "Tracking": (lambda rounds: jm.Tracking(rounds, 10.0), _scalars),
     "Tracking, order 2": (lambda rounds: jm.Tracking(rounds, 10.0, jm.Smooth(2)), _scalars),
     "Tracking, banded": (lambda rounds: jm.Tracking(rounds, 10.0, *_BANDS), _scalars),
+    "Tracking, state space": (lambda rounds: jm.Tracking(rounds, 10.0, _DAMPED_TREND), _scalars),
     "Tracking, no horizon": (lambda rounds: jm.Tracking(None, 10.0), _scalars),
     "Simplex, d = 3": (lambda rounds: jm.Simplex(rounds, _DIM), _vectors),
     "Ball, d = 3": (lambda rounds: jm.Ball(rounds, _DIM), _vectors),
@@ -120,8 +127,7 @@ def _other_jobs(scale: float) -> Iterator[tuple[str, int, Call]]:
     yield "loss and gradient, a λ for each of those series", y.size, lambda: own(lams, y)
 
     rounds = int(500 * scale)
-    differences = np.diff(np.eye(rounds), axis=0)
-    dense = jm.Tracking(rounds, 10.0, differences.T @ differences, np.eye(rounds))
+    dense = dense_game(rounds)
     yield (
         f"dense K, solve and play, T = {rounds}",
         rounds,

@@ -85,6 +85,10 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.5 else f"{value:.2f}" if value < 10 else f"{value:.1f}"
 
 
+def verdict(speedup: float, aim: float | None) -> str:
+    return "" if aim is None else f"{aim:.2g}: {'met' if speedup >= aim else '**missed**'}"
+
+
 def megabytes(count: float) -> str:
     return f"{max(count, 0) / 1e6:,.0f}"
 

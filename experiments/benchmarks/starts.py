@@ -13,17 +13,18 @@ import jax
 import numpy as np
 
 import jaxminimax as jm
-from experiments.benchmarks.interfaces import GAMES
+from experiments.benchmarks.interfaces import GAMES, dense_game
 from experiments.benchmarks.measure import print_table, seconds
 
 _ROOT = Path(__file__).parents[2]
 _NILE = str(Path(jm.__file__).parent / "data" / "nile.csv")
+_GAMES = GAMES | {"Tracking, dense": (dense_game, GAMES["Tracking"][1])}
 _COMMANDS = [["track", _NILE], ["forecast", _NILE], ["simulate", "tracking"]]
 
 
 def first_calls(name: str) -> list[float]:
     """Seconds to make, solve and play a game of 1,000 rounds, once JAX itself has started."""
-    make, outcomes = GAMES[name]
+    make, outcomes = _GAMES[name]
     y, made = outcomes(1, 1000)[0].astype(np.float32), []
     jax.block_until_ready(jax.jit(lambda y: y + 1)(y))
     solving = seconds(lambda: made.append(jm.solve(make(1000))) or made)
@@ -31,7 +32,7 @@ def first_calls(name: str) -> list[float]:
 
 
 def _game_rows(runs: int) -> Iterator[list[str]]:
-    for name in GAMES:
+    for name in _GAMES:
         command = [sys.executable, "-m", __name__, name]
         outputs = [subprocess.check_output(command, cwd=_ROOT, text=True) for _ in range(runs)]
         solving, playing = np.median([list(map(float, text.split())) for text in outputs], 0)

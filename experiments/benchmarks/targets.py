@@ -21,6 +21,7 @@ from experiments.benchmarks.measure import (
     megabytes,
     print_table,
     race,
+    verdict,
     walks,
 )
 
@@ -207,13 +208,12 @@ def _rows(scale: float) -> Iterator[list[str]]:
         ours = [job.name, figure(1e9 * warm / job.count), f"{first:.2f}", megabytes(memory)]
         for name, (_, aim) in job.rivals.items():
             speedup = timings[name].warm / warm
-            verdict = "" if aim is None else f"{aim:g}: {'met' if speedup >= aim else '**missed**'}"
             yield [
                 *ours,
                 name,
                 figure(1e9 * timings[name].warm / job.count),
                 figure(speedup),
-                verdict,
+                verdict(speedup, aim),
             ]
             ours = [""] * len(ours)
 

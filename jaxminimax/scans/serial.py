@@ -98,6 +98,7 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
     plain = [[*map(value_of, total)] for total in totals]
     count, stacks = loop.length if rounds is None else rounds, list(compress(buffers, timed))
     if unroll is not None:
+        stacks = [lax.empty(x.shape, x.dtype) for x in stacks]  # A GPU then skips filling them.
         state = _unrolled(loop.length, one_round, (init, totals, stacks), unroll)
     elif math.prod(loop.batch) < _WIDE or "sum" not in loop.merged:
         state = kernel.repeat(count, one_round, (init, totals, stacks), innermost=True)
