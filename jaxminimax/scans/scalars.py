@@ -18,11 +18,13 @@ import numpy as np
 from jax import lax
 from jax.extend.core import primitives
 
-from jaxminimax.scans.jaxprs import bind, equations, evaluate
+from jaxminimax.scans.jaxprs import bind, equations, evaluate, live_part
+from jaxminimax.scans.program import blank
 
 SMALL = 16  # The most entries in an array that is split.
 _LONGEST_AXIS = 4  # A longer vector is as fast whole, and compiles sooner.
 _MOST_SCALARS = 2500  # Past this many operations, compiling takes longer than splitting saves.
+_FEW_SCALARS = 200  # Up to this many, it costs nothing.
 
 # Primitives that only call a jaxpr, with the parameter that holds it.
 CALLS = {
@@ -115,8 +117,11 @@ def is_small(aval: Any) -> bool:
     return fits and not jnp.issubdtype(aval.dtype, jax.dtypes.extended)
 
 
-def worth_splitting(step: Any) -> bool:
-    """Whether the step's results are small, and its scalars few enough to compile quickly."""
+def worth_splitting(step: Any, alone: bool = False) -> bool:
+    """Whether the step's results are small, and its scalars few enough to compile quickly.
+
+    A long sweep or filter that runs `alone`, on one series, gains only if many of them fold away.
+    """
     count = sum(
         max(v.aval.size for v in (*e.invars, *e.outvars) if is_small(v.aval))
         for e in equations(step.jaxpr)
@@ -124,7 +129,18 @@ def worth_splitting(step: Any) -> bool:
         and e.primitive.name not in CALLS
         and any(is_small(v.aval) for v in e.outvars)
     )
-    return count <= _MOST_SCALARS and all(a.size <= 1 or is_small(a) for a in step.out_avals)
+    if count > _MOST_SCALARS or not all(a.size <= 1 or is_small(a) for a in step.out_avals):
+        return False
+    return not alone or count <= _FEW_SCALARS or _operations_once_split(step) < 0.75 * count
+
+
+def _operations_once_split(step: Any) -> int:
+    def run(operands: list[Any]) -> list[Any]:
+        return [
+            list(x.flat) if is_split(x) else x for x in Interpreter(True, True).run(step, operands)
+        ]
+
+    return len(live_part(run, list(map(blank, step.in_avals)))[0].eqns)
 
 
 def is_split(value: Any) -> bool:

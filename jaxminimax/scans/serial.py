@@ -10,13 +10,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jaxminimax.scans import kernel, scalars
-from jaxminimax.scans.program import Loop, Merge, fill
-from jaxminimax.scans.total import Total
+from jaxminimax.scans import kernel, merging, scalars
+from jaxminimax.scans.program import Loop, fill
 
-# Compensation triples the work of a wide batch's sums. So these take this many terms plainly.
-_RUN = 128
-_WIDE = 32
+_WIDE = 32  # A batch of so many series no longer fits in registers.
 
 
 def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None) -> list[Array]:
@@ -38,7 +35,9 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
         results = serial(loop, *constants, *init, *rows, unroll=None, rounds=1)
         return fill(timed, [x[:1] for x in compress(results, timed)], results)
 
-    splitting = scalars.worth_splitting(loop.step)
+    series = math.prod(loop.batch)
+    alone = unroll is None and series == 1 and loop.kind != "any"
+    splitting = scalars.worth_splitting(loop.step, alone)
     fixed = loop.inputs[: len(constants) + len(init)]
     untimed = [not port.timed for port in loop.outputs]
     end_ports = list(compress(loop.outputs, untimed))
@@ -68,23 +67,7 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
             lax.dynamic_update_index_in_dim(stack, x, t, 0, allow_negative_indices=False)
             for stack, x in zip(stacks, compress(results, timed), strict=True)
         ]
-        return carry, add_terms(totals, terms), stacks
-
-    def add_terms(totals: list[Any], terms: list[Any]) -> list[Any]:
-        return [
-            [add_term(merge, *pair) for pair in zip(total, term, strict=True)]
-            for merge, total, term in zip(loop.merged, totals, terms, strict=True)
-        ]
-
-    def one_run(i: Array, state: Any) -> Any:
-        carry, totals, stacks = state
-        carry, terms, stacks = kernel.repeat(
-            jnp.minimum(count - i * _RUN, _RUN),
-            lambda j, state: one_round(i * _RUN + j, state),
-            (carry, plain, stacks),
-            innermost=True,
-        )
-        return carry, add_terms(totals, terms), stacks
+        return carry, merging.add_terms(loop.merged, totals, terms), stacks
 
     # Constants that no batch has are split inside the step, which spares a kernel for each entry.
     early = [i >= len(constants) or any(port.batched) for i, port in enumerate(fixed)]
@@ -92,44 +75,24 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
     constants, init, _ = loop.operands(pieces)
     buffers = loop.zeros()
     zeros = to_pieces(*(loop.results(x)[1] for x in (end_ports, list(compress(buffers, untimed)))))
-    totals = [
-        [no_terms(merge, x) for x in xs] for merge, xs in zip(loop.merged, zeros, strict=True)
-    ]
-    plain = [[*map(value_of, total)] for total in totals]
+    totals = merging.no_terms(loop.merged, zeros)
     count, stacks = loop.length if rounds is None else rounds, list(compress(buffers, timed))
-    if unroll is not None:
-        stacks = [lax.empty(x.shape, x.dtype) for x in stacks]  # A GPU then skips filling them.
+    if unroll is not None:  # Every row gets written, so a GPU need not fill them first.
+        stacks = [lax.empty(x.shape, x.dtype) for x in stacks]
         state = _unrolled(loop.length, one_round, (init, totals, stacks), unroll)
-    elif math.prod(loop.batch) < _WIDE or "sum" not in loop.merged:
+    elif series < _WIDE or "sum" not in loop.merged:
         state = kernel.repeat(count, one_round, (init, totals, stacks), innermost=True)
-    elif loop.length <= _RUN:
-        state = kernel.repeat(count, one_round, (init, plain, stacks), innermost=True)
     else:
-        state = kernel.repeat((count + _RUN - 1) // _RUN, one_run, (init, totals, stacks))
+        state = merging.repeat_in_runs(
+            loop.merged, loop.length, count, one_round, (init, totals, stacks)
+        )
     carry, totals, stacks = state
 
     def whole(*pieces: list[Array]) -> list[Array]:
         return [scalars.join(_from_pieces(*pair)) for pair in zip(pieces, end_types, strict=True)]
 
-    ends = loop.vmap(whole, end_ports, end_ports)(*carry, *([*map(value_of, x)] for x in totals))
+    ends = loop.vmap(whole, end_ports, end_ports)(*carry, *merging.values(totals))
     return fill(timed, stacks, fill(untimed, ends, buffers))
-
-
-def no_terms(merge: Merge, zeros: Array) -> Any:
-    """A running merge, before its first term."""
-    if merge == "sum":
-        return Total.of(zeros)
-    return jnp.full_like(zeros, -jnp.inf if merge == "max" else True)
-
-
-def add_term(merge: Merge, total: Any, term: Array) -> Any:
-    if merge == "sum":
-        return total.plus(term) if isinstance(total, Total) else total + term
-    return jnp.maximum(total, term) if merge == "max" else total & term
-
-
-def value_of(total: Any) -> Array:
-    return total.value if isinstance(total, Total) else total
 
 
 def _unrolled(count: int, body: Callable[[Array, Any], Any], state: Any, unroll: int) -> Any:

@@ -15,9 +15,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jaxminimax.scans import kernel
+from jaxminimax.scans import kernel, merging
 from jaxminimax.scans.program import Loop, Port, fill
-from jaxminimax.scans.serial import add_term, no_terms, serial, value_of
+from jaxminimax.scans.serial import serial
 from jaxminimax.scans.settling import identical
 
 
@@ -55,16 +55,16 @@ def tiled(
             else:
                 ran = run(*given)
             carry, terms = loop.results(list(compress(ran, untimed)))
-            totals = [add_term(*args) for args in zip(loop.merged, totals, terms, strict=True)]
+            totals = merging.add_terms(loop.merged, totals, terms)
             outputs = compress(zip(loop.outputs, ran, strict=True), timed)
             stacks = [window.write(x, *y, t) for x, y in zip(stacks, outputs, strict=True)]
             return carry, totals, stacks, last
 
         zeros = loop.results(list(compress(tile.zeros(), untimed)))[1]
         last = (init + [window.read(*row) for row in rows], tile.zeros()) if skipping else None
-        state = (init, [*map(no_terms, loop.merged, zeros)], [*compress(results, timed)], last)
+        state = (init, merging.no_terms(loop.merged, zeros), [*compress(results, timed)], last)
         carry, totals, stacks, _ = _repeat(tiles, run_tile, state)
-        ends = zip(compress(loop.outputs, untimed), [*carry, *map(value_of, totals)], strict=True)
+        ends = zip(compress(loop.outputs, untimed), carry + merging.values(totals), strict=True)
         ends = [window.write(x, *y) for x, y in zip(compress(results, untimed), ends, strict=True)]
         return fill(timed, stacks, fill(untimed, ends, results))
 
