@@ -30,6 +30,7 @@ Engine = Callable[..., list[Array]]
 _STRIDED_BLOCK = 64
 _CONTIGUOUS_BLOCK = 1024
 # Series times rounds: in a tile, and in the smallest job that is worth the tiles' compile time.
+# Rows of vectors compile slower, so they count a quarter for each entry.
 _TILE = 8192
 _LARGE = 2**20
 
@@ -46,7 +47,8 @@ def on_one_cpu(loop: Loop, *operands: Array) -> list[Array]:
     if entries > MOST_ENTRIES:
         return on_several_cpus(loop, *operands)
     series = math.prod(loop.batch)
-    transposing = not loop.time_first and series * loop.length >= _LARGE
+    largest = max((x.size for x in loop.operands(operands)[2]), default=0)
+    transposing = not loop.time_first and max(series * loop.length, largest // 4) >= _LARGE
     # A plain scan's block must not depend on its length, or its last bits would too.
     room = _CONTIGUOUS_BLOCK if series > 4 * _CONTIGUOUS_BLOCK else series
     room = _STRIDED_BLOCK if transposing and loop.kind != "any" else room
