@@ -51,13 +51,19 @@ def peak_memory(call: Call) -> float:
 
 
 def race(calls: Mapping[str, Call], check: Callable[[], None] | None = None) -> dict[str, Timing]:
-    """Calls each once, checks that they agree, and then takes the median of several turns."""
+    """Calls each once, checks that they agree, and then takes the median of several turns.
+
+    A turn begins with a call that is not timed. Buffers are freed in another thread, and idle
+    threads spin for a while, so the first call after a rival's would pay for those.
+    """
     first = {name: seconds(call) for name, call in calls.items()}
     if check is not None:
         check()
     turns = {name: [seconds(call)] for name, call in calls.items()}
     for turn in range(1, _TURNS):
         for name, times in turns.items():
+            if times[0] < _LONGEST_CALL:
+                seconds(calls[name])
             if turn < 3 or times[0] < _LONGEST_CALL:
                 times.append(seconds(calls[name], max(1, int(_SHORTEST_TURN / times[0]))))
     return {

@@ -30,7 +30,7 @@ Engine = Callable[..., list[Array]]
 _STRIDED_BLOCK = 64
 _CONTIGUOUS_BLOCK = 1024
 # Series times rounds: in a tile, and in the smallest job that is worth the tiles' compile time.
-# Rows of vectors compile slower, so they count a quarter for each entry.
+# Tiles of vectors take longer to compile, so four of their entries count as one.
 _TILE = 8192
 _LARGE = 2**20
 
