@@ -33,19 +33,28 @@ def as_array(value: Any) -> Array:
         return jax.device_put(array)
 
 
-def as_outcomes(y: Any) -> Array:
-    """`as_array`, unless rounding to float32 would wipe out the series' changes."""
+def as_outcomes(y: Any, earlier_loss: Array | None = None) -> Array:
+    """`as_array`, unless rounding to float32 would wipe out the series' changes.
+
+    A flat stretch passes if the rounds before it had a loss, since that series has varied.
+    """
     array = as_array(y)
     if array.dtype == np.float32 and array.size and is_concrete(y) and not isinstance(y, jax.Array):
         given = np.asarray(y)
         if given.dtype == np.float64:
             low, high = float(np.fmin.reduce(given, None)), float(np.fmax.reduce(given, None))
-            if 1e-12 * abs(high) < high - low < 2**-21 * abs(high):
+            if 1e-12 * abs(high) < high - low < 2**-21 * abs(high) and not _is_positive(
+                earlier_loss
+            ):
                 raise ValueError(
                     f"y varies by {high - low:.3g} around {high:.3g}, which float32 cannot hold. "
                     'Subtract its level, or call jax.config.update("jax_enable_x64", True)'
                 )
     return array
+
+
+def _is_positive(value: Array | None) -> bool:
+    return value is not None and is_concrete(value) and bool(np.any(np.asarray(value) > 0))
 
 
 def as_argument(value: Any) -> Any:

@@ -4,10 +4,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxminimax.games.arrays import as_array, as_float, as_outcomes, cast, widest
+from jaxminimax.games.arrays import as_float, as_outcomes, cast, widest
 from jaxminimax.games.contract import (
     Game,
     Strategy,
@@ -17,7 +16,7 @@ from jaxminimax.games.contract import (
     with_rounds,
 )
 from jaxminimax.games.records import Result, State
-from jaxminimax.games.status import Status, first_fault, is_concrete, poison, raise_if_known
+from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
 from jaxminimax.scans.placement import on_auto_axes
 
 
@@ -49,8 +48,7 @@ def play(strategy: Strategy, y: ArrayLike, x: Any = None, *, state: State | None
             instead, and `result.status` names the cause.
     """
     _expect(strategy, Strategy, "play takes a strategy: call solve(game) first")
-    # A stretch may be too flat for float32 in a series that is not.
-    y = as_array(y) if _has_varied(state) else as_outcomes(y)
+    y = as_outcomes(y, None if state is None else state.ledger.loss.value)
     result = _play(strategy, y, _revealed(x), state)
     raise_if_known(result.status)
     return result
@@ -85,11 +83,6 @@ def is_exact(strategy: Strategy) -> Bool[Array, ""]:
 def _expect(value: Any, kind: type, advice: str) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{advice}; got {type(value).__name__}")
-
-
-def _has_varied(state: State | None) -> bool:
-    loss = None if state is None else state.ledger.loss.value
-    return loss is not None and is_concrete(loss) and bool(np.any(np.asarray(loss) > 0))
 
 
 def _revealed(x: Any) -> Array | None:
