@@ -13,7 +13,7 @@ from jax import lax
 from jax.extend import core
 from jaxtyping import Array
 
-_FEWEST_ENTRIES = 32  # A smaller array stays in registers.
+WIDE = 32  # An array of fewer entries stays in registers.
 
 
 def in_turn(
@@ -49,7 +49,7 @@ def in_turn(
 
 
 def _is_wide(x: Array) -> bool:
-    return x.size >= _FEWEST_ENTRIES and jnp.issubdtype(x.dtype, np.generic)
+    return x.size >= WIDE and jnp.issubdtype(x.dtype, np.generic)
 
 
 def _sources(jaxpr: Any) -> list[set[int]]:

@@ -11,9 +11,8 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxminimax.scans import kernel, merging, scalars
+from jaxminimax.scans.overwrite import WIDE
 from jaxminimax.scans.program import Loop, fill
-
-_WIDE = 32  # A batch of so many series no longer fits in registers.
 
 
 def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None) -> list[Array]:
@@ -71,8 +70,8 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
 
     # Constants that no batch has are split inside the step, which spares a kernel for each entry.
     early = [i >= len(constants) or any(port.batched) for i, port in enumerate(fixed)]
-    pieces = fill(early, [*compress(to_pieces(fixed, constants + init), early)], constants + init)
-    constants, init, _ = loop.operands(pieces)
+    pieces = to_pieces([*compress(fixed, early)], [*compress(constants + init, early)])
+    constants, init, _ = loop.operands(fill(early, pieces, constants + init))
     buffers = loop.zeros()
     zeros = to_pieces(*(loop.results(x)[1] for x in (end_ports, list(compress(buffers, untimed)))))
     totals = merging.no_terms(loop.merged, zeros)
@@ -80,7 +79,7 @@ def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None)
     if unroll is not None:  # Every row gets written, so a GPU need not fill them first.
         stacks = [lax.empty(x.shape, x.dtype) for x in stacks]
         state = _unrolled(loop.length, one_round, (init, totals, stacks), unroll)
-    elif series < _WIDE or "sum" not in loop.merged:
+    elif series < WIDE or "sum" not in loop.merged:
         state = kernel.repeat(count, one_round, (init, totals, stacks), innermost=True)
     else:
         state = merging.repeat_in_runs(
