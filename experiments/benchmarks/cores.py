@@ -4,20 +4,21 @@ import functools
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
-from pathlib import Path
 
 import jax
 from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import jaxminimax as jm
-from experiments.benchmarks.measure import agree, figure, print_table, race, walks
-
-
-def _play(game: jm.Tracking, y: jax.Array, field: str) -> jax.Array:
-    strategy = jm.solve(game)
-    return jax.vmap(lambda y: getattr(jm.play(strategy, y), field))(y)
+from experiments.benchmarks.measure import (
+    ROOT,
+    agree,
+    figure,
+    print_table,
+    race,
+    solve_and_play,
+    walks,
+)
 
 
 def _row(field: str, scale: float) -> list[str]:
@@ -25,7 +26,7 @@ def _row(field: str, scale: float) -> list[str]:
     mesh = jax.make_mesh((count,), ("series",), axis_types=(AxisType.Auto,))
     y = walks(max(int(1000 * scale) // count, 1) * count, 10_000)
     whole, parts = jax.device_put(y), jax.device_put(y, NamedSharding(mesh, P("series")))
-    play = functools.partial(_play, field=field)
+    play = functools.partial(solve_and_play, field=field, axis=0)
     mapped = jax.shard_map(play, mesh=mesh, in_specs=(P(), P("series")), out_specs=P("series"))
     calls = {
         "one device": functools.partial(jax.jit(play), game, whole),
@@ -40,18 +41,15 @@ def _row(field: str, scale: float) -> list[str]:
     return [field, *(figure(1e9 * timing.warm / y.size) for timing in race(calls, check).values())]
 
 
-def _rows(scale: float) -> Iterator[list[str]]:
-    return (_row(field, scale) for field in ("predictions", "regret"))
-
-
 def report(scale: float) -> None:
     """The number of devices is fixed when JAX starts, so this runs in another process."""
     settings = {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(os.cpu_count())}
     command = [sys.executable, "-m", __name__, str(scale)]
     sys.stdout.flush()
-    subprocess.run(command, cwd=Path(__file__).parents[2], env=os.environ | settings, check=True)
+    subprocess.run(command, cwd=ROOT, env=os.environ | settings, check=True)
 
 
 if __name__ == "__main__":
     header = ["Kept", "One device", "`shard_map`", "`jit` alone"]
-    print_table("A device for each core, in ns", header, _rows(float(sys.argv[1])))
+    rows = (_row(field, float(sys.argv[1])) for field in ("predictions", "regret"))
+    print_table("A device for each core, in ns", header, rows)

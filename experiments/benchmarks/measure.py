@@ -1,4 +1,4 @@
-"""How one call is timed and weighed, and how tables are printed."""
+"""How one call is timed and weighed, what the parts share, and how tables are printed."""
 
 import contextlib
 import ctypes
@@ -12,7 +12,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+import jaxminimax as jm
+
 Call = Callable[[], Any]
+
+ROOT = Path(__file__).parents[2]
 
 _TURNS = 7
 _SHORTEST_TURN = 0.02  # Seconds. A quicker call is repeated until it takes this long.
@@ -84,6 +88,14 @@ def walks(series: int, rounds: int, dtype: Any = np.float32) -> np.ndarray:
     """Noisy random walks, one a row."""
     steps, noise = np.random.default_rng(0).standard_normal((2, series, rounds), np.float32)
     return (0.3 * np.cumsum(steps, 1) + noise).astype(dtype)
+
+
+@jax.jit(static_argnames=("field", "axis"))
+def solve_and_play(game: jm.Tracking, y: jax.Array, field: str, axis: int) -> jax.Array:
+    """One field of the results, for a batch of series along `axis`."""
+    strategy = jm.solve(game)
+    out_axis = axis if field == "predictions" else 0
+    return jax.vmap(lambda y: getattr(jm.play(strategy, y), field), axis, out_axis)(y)
 
 
 def figure(value: float) -> str:

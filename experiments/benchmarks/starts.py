@@ -14,9 +14,8 @@ import numpy as np
 
 import jaxminimax as jm
 from experiments.benchmarks.interfaces import GAMES, dense_game
-from experiments.benchmarks.measure import print_table, seconds
+from experiments.benchmarks.measure import ROOT, print_table, seconds
 
-_ROOT = Path(__file__).parents[2]
 _NILE = str(Path(jm.__file__).parent / "data" / "nile.csv")
 _GAMES = GAMES | {"Tracking, dense": (dense_game, GAMES["Tracking"][1])}
 _COMMANDS = [["track", _NILE], ["forecast", _NILE], ["simulate", "tracking"]]
@@ -34,7 +33,7 @@ def first_calls(name: str) -> list[float]:
 def _game_rows(runs: int) -> Iterator[list[str]]:
     for name in _GAMES:
         command = [sys.executable, "-m", __name__, name]
-        outputs = [subprocess.check_output(command, cwd=_ROOT, text=True) for _ in range(runs)]
+        outputs = [subprocess.check_output(command, cwd=ROOT, text=True) for _ in range(runs)]
         solving, playing = np.median([list(map(float, text.split())) for text in outputs], 0)
         yield [name, f"{solving:.2f}", f"{playing:.2f}", f"{solving + playing:.2f}"]
 

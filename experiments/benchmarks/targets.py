@@ -21,6 +21,7 @@ from experiments.benchmarks.measure import (
     megabytes,
     print_table,
     race,
+    solve_and_play,
     verdict,
     walks,
 )
@@ -45,13 +46,6 @@ def _games(rounds: int | None, order: int = 1) -> tuple[jm.Tracking, jm.Tracking
     return make(), make(domain=jm.Innovations(1.0))
 
 
-@jax.jit(static_argnames=("field", "axis"))
-def _solve_and_play(game: jm.Tracking, y: jax.Array, field: str, axis: int) -> jax.Array:
-    strategy = jm.solve(game)
-    out_axis = axis if field == "predictions" else 0
-    return jax.vmap(lambda y: getattr(jm.play(strategy, y), field), axis, out_axis)(y)
-
-
 def batch(scale: float, order: int, axis: int) -> Job:
     rows = walks(int(1000 * scale), 10_000)
     y = np.ascontiguousarray(np.moveaxis(rows, 0, axis))
@@ -65,15 +59,13 @@ def batch(scale: float, order: int, axis: int) -> Job:
         rivals["lfilter"] = peers.scipy_filter(y, LAM), None
 
     def check() -> None:
-        ours = np.moveaxis(_solve_and_play(kalman, data, "predictions", axis), axis, 0)
+        ours = np.moveaxis(solve_and_play(kalman, data, "predictions", axis), axis, 0)
         for name, (call, _) in list(rivals.items())[1:]:
             theirs = np.roll(np.moveaxis(call(), axis, 0), int(name == "dynamax"), 1)
             agree(name, ours[:, _BURN_IN:], theirs[:, _BURN_IN:])
 
     name = f"solve and play, {len(rows):,} x 10,000, order {order}, {_LAYOUTS[axis]}"
-    return Job(
-        name, y.size, lambda: _solve_and_play(game, data, "predictions", axis), rivals, check
-    )
+    return Job(name, y.size, lambda: solve_and_play(game, data, "predictions", axis), rivals, check)
 
 
 _LAYOUTS = ("series first", "time first")
@@ -84,7 +76,7 @@ def regret_only(scale: float, axis: int) -> Job:
     data, (game, _) = jnp.asarray(np.moveaxis(y, 0, axis)), _games(10_000)
 
     def ours() -> jax.Array:
-        return _solve_and_play(game, data, "regret", axis)
+        return solve_and_play(game, data, "regret", axis)
 
     def check() -> None:
         predictions, path = jm.play(jm.solve(game), y[-1]).predictions, jm.hindsight(game, y[-1])
