@@ -31,6 +31,7 @@ from jaxminimax.games.tracking import (
     elapsed,
 )
 from jaxminimax.games.verbs import hindsight, is_exact, play, regret, solve
+from jaxminimax.scans import engine
 from jaxminimax.storage import load, save
 from jaxminimax.streams import Streams
 from jaxminimax.tuning import Fit, tune
@@ -60,6 +61,7 @@ __all__ = [
     "Turn",
     "bracket",
     "elapsed",
+    "engine",
     "greedy",
     "hindsight",
     "is_exact",

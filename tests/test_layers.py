@@ -9,7 +9,8 @@ import jaxminimax as jm
 
 PACKAGE = Path(jm.__file__).parent
 LAYERS = [
-    ["atomic", "extras", "data", "scans"],
+    ["atomic", "compiler", "extras", "data"],
+    ["scans"],
     ["games"],
     ["lbfgs"],
     ["arena", "storage"],

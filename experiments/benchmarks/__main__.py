@@ -1,4 +1,8 @@
-"""Prints the tables of docs/speed.md. The peers come with `pip install -e '.[bench]'`."""
+"""Prints the tables of docs/speed.md.
+
+The CPU's peers come with `pip install -e '.[bench]'`. On a GPU it checks and times the engines
+instead, and needs only the `forecast` extra.
+"""
 
 import argparse
 import contextlib
@@ -11,8 +15,18 @@ from pathlib import Path
 
 import jax
 
-PARTS = ("targets", "interfaces", "growth", "cores", "starts", "accelerator")
-_PACKAGES = ("jax", "scipy", "coreforecast", "dynamax", "statsforecast", "statsmodels", "river")
+PARTS = ("targets", "interfaces", "growth", "cores", "starts")
+ON_A_GPU = ("agreement", "accelerator")
+_PACKAGES = (
+    "jax",
+    "llvmlite",
+    "scipy",
+    "coreforecast",
+    "dynamax",
+    "statsforecast",
+    "statsmodels",
+    "river",
+)
 
 
 def _setting() -> str:
@@ -30,14 +44,14 @@ def _setting() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m experiments.benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}")
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS + ON_A_GPU)}")
     parser.add_argument("--scale", type=float, default=1.0, help="shrinks the inputs, down to 0.01")
     arguments = parser.parse_args()
-    if unknown := set(arguments.parts) - set(PARTS):
+    if unknown := set(arguments.parts) - {*PARTS, *ON_A_GPU}:
         parser.error(f"no part is called {', '.join(sorted(unknown))}")
     if not 0.01 <= arguments.scale <= 1:
         parser.error("--scale must be between 0.01 and 1")
-    usual = PARTS[:-1] if jax.default_backend() == "cpu" else PARTS
+    usual = PARTS if jax.default_backend() == "cpu" else ON_A_GPU
     print(_setting())
     for part in arguments.parts or usual:
         importlib.import_module(f"experiments.benchmarks.{part}").report(arguments.scale)

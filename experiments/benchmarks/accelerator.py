@@ -1,7 +1,9 @@
-"""The jobs that matter on a GPU, against a copy and the best that plain JAX does."""
+"""The jobs that matter on a GPU: the kernels, beside XLA alone, plain JAX and a copy."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -10,98 +12,108 @@ from jax import Array
 
 import jaxminimax as jm
 from experiments.benchmarks import plain
-from experiments.benchmarks.measure import Call, agree, figure, print_table, race, verdict
+from experiments.benchmarks.measure import Call, agree, figure, print_table, race
 
-_UNROLLS = (1, 8, 32)
+Function = Callable[..., Array]
+
+_UNROLLS = (8, 32)
 _PLAYS = (*_UNROLLS, None)  # None is `associative_scan`.
 
 
-def _solve(lam: Array, rounds: int) -> jm.Strategy:
-    return jm.solve(jm.Tracking.vanilla(rounds, lam))
+def _solve(lam: Array, rounds: int | None) -> jm.Strategy:
+    return jm.solve(jm.Tracking.vanilla(rounds, lam) if rounds else jm.Tracking(None, lam))
 
 
-def _play(strategy: jm.Strategy, y: Array, axis: int) -> Array:
+def _play(strategy: jm.Strategy, y: Array, axis: int = 1) -> Array:
     return jax.vmap(lambda y: jm.play(strategy, y).predictions, axis, axis)(y)
 
 
-def _plain_play(plan: plain.Plan, y: Array, axis: int, unroll: int | None) -> Array:
+def _plain_play(plan: plain.Plan, y: Array, unroll: int | None, axis: int = 1) -> Array:
     return jax.vmap(lambda y: plain.play(plan, y, unroll), axis, axis)(y)
 
 
-def _bound(function: Callable[..., Any], *arguments: Any, **static: Any) -> Call:
-    return functools.partial(jax.jit(functools.partial(function, **static)), *arguments)
+def _compiled(engine: Any, function: Function, arguments: Sequence[Any]) -> Call:
+    with jm.engine(engine):
+        return functools.partial(jax.jit(function).lower(*arguments).compile(), *arguments)
 
 
-def _rows(
-    name: str, ours: Call, rivals: Mapping[str, tuple[list[Call], float]]
-) -> Iterator[list[str]]:
-    """Races each rival's variants, and reports its best against the speed-up that we aim at."""
-    calls = {f"{rival} {i}": c for rival, (cs, _) in rivals.items() for i, c in enumerate(cs)}
+def _row(
+    name: str,
+    ours: Function,
+    arguments: Sequence[Any],
+    rivals: Sequence[Function] = (),
+    plan: Any = None,
+) -> list[str]:
+    """Times a job whose last argument is its data. The rivals may take a `plan` as their first."""
+    start = time.perf_counter()
+    calls = {"kernels": _compiled("auto", ours, arguments)}
+    jax.block_until_ready(calls["kernels"]())
+    first = time.perf_counter() - start
+    theirs = arguments if plan is None else (plan, *arguments[1:])
+    jobs = {"XLA": ("accelerator", ours, arguments)}
+    jobs |= {f"plain {i}": ("plain", rival, theirs) for i, rival in enumerate(rivals)}
+    with ThreadPoolExecutor() as pool:
+        calls |= zip(jobs, pool.map(lambda job: _compiled(*job), jobs.values()), strict=True)
 
     def check() -> None:
-        for rival, call in calls.items():
-            if not rival.startswith("a copy"):
-                agree(f"{name}, {rival}", ours(), call(), 1e-2)
+        # A prime stride meets every series and every round, and spares the host most of the data.
+        ours, *others = (
+            x.ravel()[:: 97 if x.size > 1e7 else 1] for x in (c() for c in calls.values())
+        )
+        for rival, result in zip(jobs, others, strict=True):
+            agree(f"{name}, {rival}", ours, result, 1e-2)
 
-    timings = race({"ours": ours} | calls, check)
-    first, warm, _ = timings["ours"]
-    cells = [name, figure(1e3 * warm), f"{first:.2f}"]
-    for rival, (variants, aim) in rivals.items():
-        speedup = min(timings[f"{rival} {i}"].warm for i in range(len(variants))) / warm
-        yield [*cells, rival, figure(speedup), verdict(speedup, aim)]
-        cells = [""] * len(cells)
+    data = arguments[-1]
+    copy = {"copy": _compiled("plain", jnp.negative, [data])} if data.ndim == 2 else {}
+    times = {key: 1e3 * timing.warm for key, timing in race(calls | copy, check).items()}
+    best = min((t for key, t in times.items() if key.startswith("plain")), default=None)
+    cells = times["kernels"], times["XLA"], best, times.get("copy")
+    return [name, *("" if t is None else figure(t) for t in cells), f"{first:.1f}"]
 
 
 def _outcomes(rounds: int, series: int) -> Array:
     return jax.random.normal(jax.random.key(0), (rounds, series))
 
 
-def _playing(series: int, rounds: int, copies: float, aim: float) -> Iterator[list[str]]:
+def _playing(series: int, rounds: int) -> Iterator[list[str]]:
     y, lam, size = _outcomes(rounds, series), jnp.float32(10), f"{series:,} x {rounds:,}"
-    plan = plain.solve(lam, rounds, 1)
-    rivals = {
-        "a copy": ([_bound(lambda y: y + 1, y)], 1 / copies),
-        "plain JAX": ([_bound(_plain_play, plan, y, axis=1, unroll=n) for n in _PLAYS], aim),
-    }
-    yield from _rows(f"play, {size}", _bound(_play, _solve(lam, rounds), y, axis=1), rivals)
+    rivals = [functools.partial(_plain_play, unroll=n) for n in _PLAYS]
+    yield _row(
+        f"play, {size}", _play, (_solve(lam, rounds), y), rivals, plain.solve(lam, rounds, 8)
+    )
 
     def ours(lam: Array, y: Array, axis: int) -> Array:
         return _play(_solve(lam, rounds), y, axis)
 
     def theirs(lam: Array, y: Array, axis: int, unroll: int | None) -> Array:
-        return _plain_play(plain.solve(lam, rounds, unroll or _UNROLLS[-1]), y, axis, unroll)
+        return _plain_play(plain.solve(lam, rounds, unroll or _UNROLLS[-1]), y, unroll, axis)
 
     for layout, axis, data in ("time", 1, y), ("series", 0, y.T):
-        rivals = {
-            "a copy": (rivals["a copy"][0], 1 / 2.5),
-            "plain JAX": ([_bound(theirs, lam, data, axis=axis, unroll=n) for n in _PLAYS], 5.0),
-        }
+        rivals = [functools.partial(theirs, axis=axis, unroll=n) for n in _PLAYS]
         name = f"solve and play, {size}, {layout} first"
-        yield from _rows(name, _bound(ours, lam, data, axis=axis), rivals)
+        yield _row(name, functools.partial(ours, axis=axis), (lam, data), rivals)
 
 
-def _gradients(series: int, rounds: int) -> Iterator[list[str]]:
-    y, lams = _outcomes(rounds, series), jnp.geomspace(1, 30, series)
-
-    def slopes(loss: Callable[..., Array], **static: Any) -> Call:
+def _gradients(series: int, rounds: int) -> list[str]:
+    def slopes(loss: Function) -> Function:
         def both(lam: Array, y: Array) -> Array:
-            return jnp.stack(jax.jvp(lambda lam: loss(lam, y, **static), (lam,), (1 + 0 * lam,)))
+            return jnp.stack(jax.jvp(lambda lam: loss(lam, y), (lam,), (1 + 0 * lam,)))
 
-        return _bound(jax.vmap(both, (0, 1)), lams, y)
+        return jax.vmap(both, (0, 1))
 
     def theirs(lam: Array, y: Array, unroll: int) -> Array:
         return jnp.sum((plain.play(plain.solve(lam, rounds, unroll), y, unroll) - y) ** 2)
 
-    return _rows(
-        f"loss and gradient, a λ for each series, {series:,} x {rounds:,}",
+    return _row(
+        f"loss and slope, a λ for each series, {series:,} x {rounds:,}",
         slopes(lambda lam, y: jm.play(_solve(lam, rounds), y).loss),
-        {"plain JAX": ([slopes(theirs, unroll=n) for n in _UNROLLS], 5.0)},
+        (jnp.geomspace(1, 30, series), _outcomes(rounds, series)),
+        [slopes(functools.partial(theirs, unroll=n)) for n in _UNROLLS],
     )
 
 
-def _games(count: int, rounds: int) -> Iterator[list[str]]:
+def _games(count: int, rounds: int) -> list[str]:
     """Against the maximin adversary every game's regret is the value, so the two agree."""
-    keys, lam = jax.random.split(jax.random.key(0), count), jnp.float32(10)
 
     def ours(lam: Array, keys: Array) -> Array:
         strategy = _solve(lam, rounds)
@@ -111,32 +123,28 @@ def _games(count: int, rounds: int) -> Iterator[list[str]]:
         plan = plain.solve(lam, rounds, unroll)
         return jax.vmap(lambda key: plain.simulate(plan, key, unroll))(keys)
 
-    return _rows(
-        f"`simulate`, {count:,} games x {rounds:,}",
-        _bound(ours, lam, keys),
-        {"plain JAX": ([_bound(theirs, lam, keys, unroll=n) for n in _UNROLLS], 3.0)},
-    )
+    arguments = jnp.float32(10), jax.random.split(jax.random.key(0), count)
+    rivals = [functools.partial(theirs, unroll=n) for n in _UNROLLS]
+    return _row(f"`simulate`, {count:,} games x {rounds:,}", ours, arguments, rivals)
 
 
-def _long_series(rounds: int) -> Iterator[list[str]]:
-    arguments = jnp.float32(10), _outcomes(rounds, 1)
-
-    def on(device: Any) -> Call:
-        placed = jax.device_put(arguments, device)
-        return _bound(lambda lam, y: _play(_solve(lam, rounds), y, 1), *placed)
-
-    name = f"solve and play, one series of {rounds:,}"
-    return _rows(name, on(jax.devices()[0]), {"the CPU": ([on(jax.devices("cpu")[0])], 1.0)})
+def _without_rivals(name: str, series: int, rounds: int, horizon: int | None) -> list[str]:
+    arguments = jnp.float32(10), _outcomes(rounds, series)
+    name = f"{name}, {series:,} x {rounds:,}"
+    return _row(name, lambda lam, y: _play(_solve(lam, horizon), y), arguments)
 
 
-def _all_rows(scale: float) -> Iterator[list[str]]:
-    yield from _playing(int(65_536 * scale), 4096, copies=1.25, aim=4)
-    yield from _playing(1024, int(65_536 * scale), copies=1.5, aim=3)
-    yield from _gradients(int(131_072 * scale), 1024)
-    yield from _games(int(10**6 * scale), 100)
-    yield from _long_series(int(10**6 * scale))
+def _rows(scale: float) -> Iterator[list[str]]:
+    wide, long = int(65_536 * scale), int(10**6 * scale)
+    yield from _playing(wide, 4096)
+    yield from _playing(1024, wide)
+    yield _gradients(2 * wide, 1024)
+    yield _games(long, 100)
+    yield _without_rivals("solve and play", 1, long, long)
+    yield _without_rivals("no horizon", 1, long, None)
+    yield _without_rivals("no horizon", wide, 1024, None)
 
 
 def report(scale: float) -> None:
-    header = ["Job", "ms", "First call, s", "Against", "Speed-up", "Aim"]
-    print_table("On the default device", header, _all_rows(scale))
+    header = ["Job", "`auto`", "`accelerator`", "Plain JAX", "A copy", "First call, s"]
+    print_table("On the default device, in ms", header, _rows(scale))

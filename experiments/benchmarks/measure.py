@@ -76,12 +76,13 @@ def race(calls: Mapping[str, Call], check: Callable[[], None] | None = None) -> 
     }
 
 
-def agree(name: str, actual: Any, expected: Any, tolerance: float = 1e-3) -> None:
-    """Stops the run unless the largest difference is small beside the values' typical size."""
+def agree(name: str, actual: Any, expected: Any, tolerance: float = 1e-3) -> float:
+    """The largest difference over the values' typical size. The run stops unless that is small."""
     actual, expected = np.asarray(actual, float), np.asarray(expected, float)
     error = np.max(np.abs(actual - expected)) / np.sqrt(np.mean(expected**2))
     if actual.shape != expected.shape or not error <= tolerance:
         raise SystemExit(f"{name} disagrees: relative error {error:.2g}, shape {actual.shape}")
+    return float(error)
 
 
 def walks(series: int, rounds: int, dtype: Any = np.float32) -> np.ndarray:
@@ -101,10 +102,6 @@ def solve_and_play(game: jm.Tracking, y: jax.Array, field: str, axis: int) -> ja
 def figure(value: float) -> str:
     """Two or three significant digits."""
     return f"{value:,.0f}" if value >= 99.5 else f"{value:.2f}" if value < 10 else f"{value:.1f}"
-
-
-def verdict(speedup: float, aim: float | None) -> str:
-    return "" if aim is None else f"{aim:.2g}: {'met' if speedup >= aim else '**missed**'}"
 
 
 def megabytes(count: float) -> str:

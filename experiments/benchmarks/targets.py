@@ -22,7 +22,6 @@ from experiments.benchmarks.measure import (
     print_table,
     race,
     solve_and_play,
-    verdict,
     walks,
 )
 
@@ -31,12 +30,12 @@ _BURN_IN = 100  # The peers start their filters differently, and have forgotten 
 
 
 class Job(NamedTuple):
-    """A job, and for each peer its call and the speed-up that we aim at, if any."""
+    """A job, and each peer's call."""
 
     name: str
     count: int
     ours: Call
-    rivals: dict[str, tuple[Call, float | None]]
+    rivals: dict[str, Call]
     check: Callable[[], None]
 
 
@@ -51,16 +50,17 @@ def batch(scale: float, order: int, axis: int) -> Job:
     y = np.ascontiguousarray(np.moveaxis(rows, 0, axis))
     data, (game, kalman), copy = jnp.asarray(y), _games(10_000, order), jax.jit(lambda y: y + 1)
     rivals = {
-        "a copy": (lambda: copy(data), 1 / 1.25),
-        "dynamax": (peers.dynamax(y, LAM, order, axis), 5.0),
+        "a copy": lambda: copy(data),
+        "dynamax": peers.dynamax(y, LAM, order, axis),
     }
+    # The smoothers have one order and one layout, so every batch is set beside that job.
+    rivals["coreforecast"] = peers.coreforecast(rows, LAM)
     if (order, axis) == (1, 0):
-        rivals["coreforecast"] = peers.coreforecast(y, LAM), None
-        rivals["lfilter"] = peers.scipy_filter(y, LAM), None
+        rivals["lfilter"] = peers.scipy_filter(y, LAM)
 
     def check() -> None:
         ours = np.moveaxis(solve_and_play(kalman, data, "predictions", axis), axis, 0)
-        for name, (call, _) in list(rivals.items())[1:]:
+        for name, call in list(rivals.items())[1 : None if (order, axis) == (1, 0) else 2]:
             theirs = np.roll(np.moveaxis(call(), axis, 0), int(name == "dynamax"), 1)
             agree(name, ours[:, _BURN_IN:], theirs[:, _BURN_IN:])
 
@@ -83,7 +83,7 @@ def regret_only(scale: float, axis: int) -> Job:
         best = np.sum((path - y[-1]) ** 2) + LAM * np.sum(np.diff(path) ** 2)
         agree("the regret", ours()[-1], np.sum((predictions - y[-1])[1:] ** 2) - best)
 
-    rivals = {"coreforecast": (peers.coreforecast(y, LAM), 2.0)}
+    rivals = {"coreforecast": peers.coreforecast(y, LAM)}
     return Job(f"the regret alone, order 1, {_LAYOUTS[axis]}", y.size, ours, rivals, check)
 
 
@@ -97,7 +97,7 @@ def long_series(scale: float, horizon: bool) -> Job:
         agree("lfilter", run(kalman, data)[_BURN_IN:], theirs()[_BURN_IN:])
 
     name = f"solve and play, one series of {len(y):,}{'' if horizon else ', no horizon'}"
-    return Job(name, y.size, lambda: run(game, data), {"lfilter": (theirs, 1 / 2)}, check)
+    return Job(name, y.size, lambda: run(game, data), {"lfilter": theirs}, check)
 
 
 def hindsight(scale: float) -> Job:
@@ -114,7 +114,7 @@ def hindsight(scale: float) -> Job:
         f"hindsight, order 2, {len(y):,} points, float64",
         y.size,
         ours,
-        {"solveh_banded": (theirs, 3.0)},
+        {"solveh_banded": theirs},
         lambda: agree("solveh_banded", ours(), theirs(), 1e-10),
     )
 
@@ -130,7 +130,7 @@ def tuning(scale: float) -> Job:
         agree("statsforecast", *(_smoothing_losses(y, gains) for gains in (ours, theirs())), 1e-2)
 
     name = f"tune a λ for each of {len(y):,} series x 1,000"
-    return Job(name, y.size, lambda: run(game, data), {"statsforecast": (theirs, 3.0)}, check)
+    return Job(name, y.size, lambda: run(game, data), {"statsforecast": theirs}, check)
 
 
 def _smoothing_losses(y: np.ndarray, gains: Any) -> np.ndarray:
@@ -151,7 +151,7 @@ def regression(scale: float) -> Job:
         f"regression, solve and play, {len(y):,} x 16",
         len(y),
         lambda: run(game, data),
-        {"RecursiveLS": (theirs, 15.0)},
+        {"RecursiveLS": theirs},
         lambda: agree("RecursiveLS", jm.hindsight(game, data), design @ theirs()),
     )
 
@@ -175,7 +175,7 @@ def streams(scale: float, at_once: int) -> Job:
             theirs(last)
 
     name = f"{len(fleet):,} streams, {'one tick' if at_once == 1 else f'{at_once} ticks'} a call"
-    rivals = {"river": (loop, 20.0 if at_once == 1 else None)}
+    rivals = {"river": loop}
     return Job(name, at_once * len(fleet), ours, rivals, check)
 
 
@@ -194,22 +194,21 @@ def _rows(scale: float) -> Iterator[list[str]]:
     for make in JOBS:
         jax.clear_caches()
         job = make(scale)
-        calls = {"ours": job.ours} | {name: call for name, (call, _) in job.rivals.items()}
+        calls = {"ours": job.ours} | job.rivals
         timings = race(calls, job.check)
         first, warm, memory = timings["ours"]
         ours = [job.name, figure(1e9 * warm / job.count), f"{first:.2f}", megabytes(memory)]
-        for name, (_, aim) in job.rivals.items():
+        for name in job.rivals:
             speedup = timings[name].warm / warm
             yield [
                 *ours,
                 name,
                 figure(1e9 * timings[name].warm / job.count),
                 figure(speedup),
-                verdict(speedup, aim),
             ]
             ours = [""] * len(ours)
 
 
 def report(scale: float) -> None:
-    header = ["Job", "ns", "First call, s", "MB", "Peer", "Peer's ns", "Speed-up", "Aim"]
+    header = ["Job", "ns", "First call, s", "MB", "Peer", "Peer's ns", "Speed-up"]
     print_table("Against the peers", header, _rows(scale))

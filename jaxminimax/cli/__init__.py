@@ -7,18 +7,19 @@ from collections.abc import Sequence
 
 from jaxminimax.extras import install_command
 
-EXTRAS = {"duckdb", "flatbuffers", "matplotlib", "narwhals", "rich", "typer"}
+EXTRAS = {"duckdb", "matplotlib", "narwhals", "rich", "typer"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command, by default the process's own, and returns its exit status."""
     try:
         from jaxminimax.cli.app import run
-        from jaxminimax.cli.programs import keep_programs
+        from jaxminimax.cli.settings import keep_programs, stay_on_cpu
 
         if arguments is not None:
             return run(arguments)
         # The process is ours, so its settings may change.
+        stay_on_cpu()
         keep_programs()
         gc.freeze()  # What was imported lives to the end, and need not be searched for garbage.
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Drafts are then removed.

@@ -9,7 +9,6 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 
 import jaxminimax as jm
-from jaxminimax.cli.programs import kept
 
 UNTUNED_LAM = 10.0
 MAX_DEFAULT_TUNE_ROWS = 10_000
@@ -124,12 +123,12 @@ def _stream(lam: Array | float, order: int) -> jm.Tracking:
     return jm.Tracking(None, lam, jm.Smooth(order), jm.Bounded(order))
 
 
-@kept
+@jax.jit(static_argnames="order")
 def _tune(y: Array, elapsed: Array | None, *, order: int) -> Array:
     return jm.tune(_stream(UNTUNED_LAM, order), y, elapsed).game.lam
 
 
-@kept
+@jax.jit(static_argnames=("order", "fixed_horizon"))
 def _play(y: Array, elapsed: Array | None, lam: Array, *, order: int, fixed_horizon: bool) -> tuple:
     if fixed_horizon:
         forms = jm.Smooth(order), jm.Bounded(order)
@@ -141,6 +140,6 @@ def _play(y: Array, elapsed: Array | None, lam: Array, *, order: int, fixed_hori
     return result.predictions, result.regret, guarantee, bound, exact, result.status
 
 
-@kept
+@jax.jit(static_argnames="order")
 def _hindsight(y: Array, elapsed: Array | None, lam: Array, *, order: int) -> Array:
     return jm.hindsight(_stream(lam, order), y, elapsed)

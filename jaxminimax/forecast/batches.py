@@ -21,11 +21,13 @@ from jaxminimax.forecast.bank import RUNS_ONCE, solve_bank
 from jaxminimax.forecast.mixture import Mixer, Mixture
 from jaxminimax.forecast.ragged import Ragged
 from jaxminimax.forecast.seasons import room_for
+from jaxminimax.games.arrays import choose
 
 WIDTH = 32
 FEW = 4  # So many series are quicker one at a time.
 BLOCK = 256  # The most rounds in one call.
 ROUNDS_PER_COMPILE = 300_000  # Padding that costs as much time as a program for one series.
+_STRIDE = 16
 _LIGHTLY = {"xla_backend_optimization_level": 1}  # Compiles a fifth sooner, and runs as fast.
 
 
@@ -117,7 +119,10 @@ def certificates(settings: Settings, states: Mixture, members: NDArray) -> tuple
 
 @contextlib.contextmanager
 def _float64(settings: Settings) -> Iterator[Mixer]:
-    with jax.enable_x64(True):
+    # Calls are small and many, so they stay on the CPU unless a device or a platform was chosen.
+    chosen = jax.config.values
+    device = chosen["jax_default_device"] or (None if chosen["jax_platforms"] else "cpu")
+    with jax.enable_x64(True), jax.default_device(device):
         yield Mixer(solve_bank(settings.caution), np.int64(settings.season_length))  # pyright: ignore
 
 
@@ -159,15 +164,30 @@ def _forecasts(settings: Settings, state: Mixture, y: NDArray, steps: int) -> ND
     ).reshape(*y.shape, steps)
 
 
-@jax.jit(compiler_options=_LIGHTLY)
-def _play(mixer: Mixer, state: Mixture, y: Array, rounds: Array) -> tuple[Mixture, Array]:
-    """Plays the first `rounds` rows. That is not a shape, so this is a loop rather than a scan."""
+def _play(mixer: Mixer, state: Mixture, y: NDArray, rounds: int) -> tuple[Mixture, Array]:
+    """Plays the first `rounds` rows. An accelerator waits for the host only once a stride."""
+    platform = jax.config.values["jax_default_device"] or jax.default_backend()
+    stride = 1 if getattr(platform, "platform", platform) == "cpu" else _STRIDE
+    return _play_in_strides(mixer, state, y, rounds, stride)
+
+
+@jax.jit(static_argnums=4, compiler_options=_LIGHTLY)
+def _play_in_strides(
+    mixer: Mixer, state: Mixture, y: Array, rounds: Array, stride: int
+) -> tuple[Mixture, Array]:
+    """`rounds` is not a shape, so this is a loop rather than a scan."""
 
     def one_round(t: Array, carry: tuple[Mixture, Array]) -> tuple[Mixture, Array]:
         state, predictions = jax.vmap(mixer.step)(carry[0], y[t])
-        return state, carry[1].at[t].set(predictions)
+        return choose(None if stride == 1 else t >= rounds, carry[0], state), carry[1].at[t].set(
+            predictions
+        )
 
-    return lax.fori_loop(0, rounds, one_round, (state, jnp.zeros_like(y)))
+    def one_stride(i: Array, carry: tuple[Mixture, Array]) -> tuple[Mixture, Array]:
+        return lax.fori_loop(0, stride, lambda j, carry: one_round(i * stride + j, carry), carry)
+
+    body = one_round if stride == 1 else one_stride
+    return lax.fori_loop(0, -(-rounds // stride), body, (state, jnp.zeros_like(y)))
 
 
 _start = jax.jit(Mixer.start, static_argnums=1, compiler_options=RUNS_ONCE)

@@ -1,8 +1,9 @@
 """Recurrences on plain arrays, and the engines that run them. Nothing here knows a game."""
 
-from jaxminimax.scans import engines as engines  # Registers the lowering rules.
 from jaxminimax.scans.algebra import along, dot, outer, safe_sqrt, squared_norm
-from jaxminimax.scans.loops import Merged, linear_scan, scan, sweep
+from jaxminimax.scans.choice import engine
+from jaxminimax.scans.loops import linear_scan, scan, sweep
+from jaxminimax.scans.merges import Merged
 from jaxminimax.scans.placement import while_loop
 from jaxminimax.scans.total import Total
 
@@ -11,6 +12,7 @@ __all__ = [
     "Total",
     "along",
     "dot",
+    "engine",
     "linear_scan",
     "outer",
     "safe_sqrt",

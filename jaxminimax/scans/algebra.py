@@ -1,8 +1,8 @@
 """The few array operations that step functions are written in."""
 
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array
+import numpy as np
+from jax import Array, lax
 
 # Up to this length a contraction is spelled out, so that it fuses with its neighbours.
 _SHORT = 4
@@ -17,8 +17,17 @@ def dot(a: Array, b: Array) -> Array:
 
 
 def outer(a: Array, b: Array) -> Array:
-    """Every product of an entry of `a` and one of `b`, with shape `a.shape + b.shape`."""
-    return a.reshape(a.shape + (1,) * b.ndim) * b.reshape((1,) * a.ndim + b.shape)
+    """Every product of an entry of `a` and one of `b`, with shape `a.shape + b.shape`.
+
+    A zero in a NumPy operand is part of a model's structure. Its products are zero whatever the
+    other factor, so a kernel need not compute them.
+    """
+    a, b = a.reshape(a.shape + (1,) * b.ndim), b.reshape((1,) * a.ndim + b.shape)
+    product = a * b
+    for factor in a, b:
+        if isinstance(factor, np.ndarray) and isinstance(product, Array) and not factor.all():
+            product = jnp.where(factor == 0, 0, product)
+    return product
 
 
 def along(leading: Array, like: Array) -> Array:

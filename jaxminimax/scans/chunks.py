@@ -1,83 +1,80 @@
-"""The engine for a linear loop on an accelerator: every chunk of rounds at once.
+"""Runs a long loop as a short head, and then chunks of rounds side by side.
 
-A chunk maps the state that enters it to the state that leaves it by `s -> M s + b`. Running the
-step from zero gives `b`, and its derivative gives `M`, which series with one plan share. A tree
-composes these maps into each chunk's entering state, and the chunks then run side by side.
+The chunks are one more batch axis. What is missing is the state that each starts from, which
+`guessing` and `affine` find in two ways.
 """
 
-import jax
+from collections.abc import Callable, Sequence
+from itertools import compress
+
 import jax.numpy as jnp
 from jax import lax
-from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
-from jaxminimax.scans.algebra import dot
-from jaxminimax.scans.jaxprs import is_smooth
-from jaxminimax.scans.primitive import loop_p
-from jaxminimax.scans.program import Loop, merge_rounds
+from jaxminimax.scans.merges import merge_rounds
+from jaxminimax.scans.program import Loop, Port, Window
 
-_CHUNK = 32
-_LARGEST_STATE = 64  # Each chunk's M has the square of this many entries.
+Engine = Callable[..., list[Array]]
 
-
-def can_chunk(loop: Loop) -> bool:
-    """Whether the loop is linear and long, with a small state of one floating-point dtype."""
-    state = loop.results(loop.step.out_avals)[0]
-    return (
-        loop.kind == "linear"
-        and loop.length >= 4 * _CHUNK
-        and len({a.dtype for a in state}) <= 1
-        and all(map(is_smooth, state))
-        and sum(a.size for a in state) <= _LARGEST_STATE
-    )
+SHORTEST_HEAD = 48
 
 
-def chunked(loop: Loop, *operands: Array) -> list[Array]:
-    """Runs a loop that `can_chunk` in a number of steps that grows as log(length)."""
-    count, rest = divmod(loop.length, _CHUNK)
-    chunk = loop.single().replace(length=_CHUNK, reverse=False, kind="any")
+class Chunks:
+    """A loop whose head has been run. States are lists of arrays, with chunks in running order.
 
-    def in_order(x: Array) -> Array:
-        return x[::-1] if loop.reverse else x
+    Attributes:
+        loop: The loop over the chunks.
+        guess: The state after the head, as every chunk's start. For the first it is right.
+    """
 
-    def one_series(*operands: Array) -> list[Array]:
-        constants, init, rows = loop.operands(operands)
-        rows = list(map(in_order, rows))
-        chunks = [x[: count * _CHUNK].reshape(count, _CHUNK, *x.shape[1:]) for x in rows]
-        first, unravel = ravel_pytree(init)
-
-        def run(state: Array, rows: list[Array]) -> tuple[Array, list[Array]]:
-            results = loop_p.bind(*constants, *unravel(state), *rows, loop=chunk)
-            carry, outputs = loop.results(results)
-            return ravel_pytree(carry)[0], outputs
-
-        def as_map(rows: list[Array]) -> tuple[Array, Array]:
-            zero = jnp.zeros_like(first)
-            return jax.jacfwd(lambda s: run(s, rows)[0])(zero), run(zero, rows)[0]
-
-        states = jnp.zeros((count, 0))
-        if first.size:
-            maps = jax.vmap(as_map, axis_size=count)(chunks)
-            matrices, offsets = lax.associative_scan(jax.vmap(_compose), maps)
-            states = jnp.concatenate([first[None], dot(matrices[:-1], first) + offsets[:-1]])
-        states, outputs = jax.vmap(run)(states, chunks)
-        carry = unravel(states[-1])
-        outputs = [
-            x.reshape(count * _CHUNK, *x.shape[2:]) if merge is None else x
-            for x, merge in zip(outputs, loop.merges, strict=True)
+    def __init__(self, run: Engine, span: int, whole: Loop, operands: Sequence[Array]) -> None:
+        count = (whole.length - SHORTEST_HEAD) // span
+        head = whole.replace(length=whole.length - count * span)
+        self.run, self.whole, self.head_start = run, whole, count * span * whole.reverse
+        self.constants, init, self.rows = whole.operands(operands)
+        stop = self.head_start + head.length
+        rows = [
+            lax.slice_in_dim(x, self.head_start, stop, axis=whole.time_axis(port))
+            for x, port in zip(self.rows, whole.operands(whole.inputs)[2], strict=True)
         ]
-        if rest:
-            tail = [x[count * _CHUNK :] for x in rows]
-            results = loop_p.bind(*constants, *carry, *tail, loop=chunk.replace(length=rest))
-            carry, last = loop.results(results)
-            outputs = [
-                jnp.concatenate([x, y if merge is None else y[None]])
-                for x, y, merge in zip(outputs, last, loop.merges, strict=True)
-            ]
-        return [*carry, *map(merge_rounds, loop.merges, map(in_order, outputs))]
+        carry, self.head_outputs = whole.results(run(head, *self.constants, *init, *rows))
+        self.guess = [lax.broadcast(x, (count,)) for x in carry]
 
-    return loop.vmap(one_series, loop.inputs, loop.outputs)(*operands)
+        def widened(ports: Sequence[Port], shared: int) -> tuple[Port, ...]:
+            return tuple(Port(p.timed, (i >= shared, *p.batched)) for i, p in enumerate(ports))
 
+        self.loop = whole.replace(
+            length=span,
+            batch=(count, *whole.batch),
+            inputs=widened(whole.inputs, whole.num_constants),
+            outputs=widened(whole.outputs, 0),
+            window=Window(0 if whole.reverse else head.length, whole.length),
+        )
 
-def _compose(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
-    return dot(second[0], first[0]), dot(second[0], first[1]) + second[1]
+    def ends(self, starts: list[Array], loop: Loop | None = None) -> list[Array]:
+        """The state after each chunk, of this loop or of another over the same rows."""
+        loop = loop or self.loop
+        pruned, used, _ = loop.prune([True] * loop.num_carry + [False] * len(loop.merges))
+        operands = compress([*self.constants, *self._in_time(starts), *self.rows], used)
+        return self._in_time(self.run(pruned, *operands))
+
+    def following(self, ends: list[Array]) -> list[Array]:
+        """The starts that these ends make."""
+        return [jnp.concatenate([x[:1], y[:-1]]) for x, y in zip(self.guess, ends, strict=True)]
+
+    def results(self, starts: list[Array]) -> list[Array]:
+        """The whole loop's results, given the true starts."""
+        whole, operands = self.whole, [*self.constants, *self._in_time(starts), *self.rows]
+        ends, outputs = whole.results(self.run(self.loop, *operands))
+        ports = whole.results(whole.outputs)[1]
+        return [x[-1] for x in self._in_time(ends)] + [
+            merge_rounds(merge, jnp.concatenate([head[None], x]))
+            if merge
+            else lax.dynamic_update_slice_in_dim(x, head, self.head_start, whole.time_axis(port))
+            for merge, port, head, x in zip(
+                whole.merges, ports, self.head_outputs, outputs, strict=True
+            )
+        ]
+
+    def _in_time(self, states: list[Array]) -> list[Array]:
+        return [x[::-1] for x in states] if self.whole.reverse else states

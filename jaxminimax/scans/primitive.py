@@ -16,8 +16,9 @@ from jax.extend import core
 from jax.interpreters import ad, batching, partial_eval
 from jaxtyping import Array
 
+from jaxminimax.scans.merges import Merge, merge_rounds
 from jaxminimax.scans.placement import is_placed
-from jaxminimax.scans.program import Kind, Loop, Merge, Port, blank, fill, merge_rounds
+from jaxminimax.scans.program import Kind, Loop, Port, blank, fill
 
 loop_p = core.Primitive("loop")
 loop_p.multiple_results = True
@@ -198,7 +199,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, loop: Loop) -> list[An
     def for_first_series(cotangent: Array, port: Port) -> Array:
         # A result that the series share must be pulled back once, and not once for each.
         cotangent = jnp.expand_dims(cotangent, shared_axes(port))
-        sizes = loop.axes(everywhere(port), loop.length, loop.batch)
+        sizes = loop.leading_shape(everywhere(port))
         padding = [(0, n - m, 0) for n, m in zip(sizes, cotangent.shape, strict=False)]
         padding += [(0, 0, 0)] * (cotangent.ndim - len(sizes))
         return lax.pad(cotangent, jnp.zeros((), cotangent.dtype), padding)

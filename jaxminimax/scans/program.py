@@ -6,7 +6,6 @@ from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 import jax
-import jax.numpy as jnp
 from jax import lax
 from jax.core import ShapedArray, eval_jaxpr
 from jax.extend.core import ClosedJaxpr  # pyright: ignore[reportPrivateImportUsage]
@@ -15,9 +14,9 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jaxtyping import Array
 
 from jaxminimax.scans import jaxprs
+from jaxminimax.scans.merges import Merge, merge_rounds
 
 Kind = Literal["any", "sweep", "linear"]
-Merge = Literal["sum", "max", "all"]
 Mask = tuple[bool, ...]
 
 
@@ -36,6 +35,13 @@ class Port(NamedTuple):
         return self._replace(timed=False)
 
 
+class Window(NamedTuple):
+    """Where the first chunk starts, among how many rounds in all."""
+
+    first: int
+    rounds: int
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Loop:
     """A scan over flat lists of arrays, kept whole until its batches and platform are known.
@@ -51,6 +57,8 @@ class Loop:
         outputs: A port for each result.
         batch: The size of each `vmap` around the loop, outermost first.
         time_first: Whether the time axis comes before the batch axes, or after them.
+        window: If given, the outermost batch is of consecutive chunks. Arrays that have rounds
+            lack that axis, and are as long as the whole; results are undefined outside the chunks.
     """
 
     step: Any
@@ -63,6 +71,7 @@ class Loop:
     outputs: tuple[Port, ...]
     batch: tuple[int, ...] = ()
     time_first: bool = True
+    window: Window | None = None
 
     def __repr__(self) -> str:
         return f"Loop({self.kind}, length={self.length}, batch={self.batch})"
@@ -73,11 +82,6 @@ class Loop:
     @property
     def num_carry(self) -> int:
         return len(self.outputs) - len(self.merges)
-
-    @property
-    def merged(self) -> list[Merge]:
-        """The merge of each output that has one."""
-        return [merge for merge in self.merges if merge is not None]
 
     def operands(self, flat: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
         """Splits one item for each operand into constants, carry and rows."""
@@ -95,7 +99,11 @@ class Loop:
     def axes(self, port: Port, time: Any, batch: Sequence[Any]) -> list[Any]:
         """Orders an item for time and one for each batch as the port's leading axes are."""
         time, batch = [time] * port.timed, list(compress(batch, port.batched))
+        batch = batch[1:] if self.window and port.timed else batch
         return time + batch if self.time_first else batch + time
+
+    def leading_shape(self, port: Port) -> list[int]:
+        return self.axes(port, self.window.rounds if self.window else self.length, self.batch)
 
     def time_axis(self, port: Port) -> int:
         return 0 if self.time_first else sum(port.batched)
@@ -103,15 +111,9 @@ class Loop:
     def result_types(self) -> list[ShapedArray]:
         sharding = NamedSharding(jax.sharding.get_abstract_mesh(), PartitionSpec())
         return [
-            ShapedArray(
-                (*self.axes(port, self.length, self.batch), *a.shape), a.dtype, sharding=sharding
-            )
+            ShapedArray((*self.leading_shape(port), *a.shape), a.dtype, sharding=sharding)
             for port, a in zip(self.outputs, self.step.out_avals, strict=True)
         ]
-
-    def zeros(self) -> list[Array]:
-        """Zeros in the place of each result."""
-        return [jnp.zeros(a.shape, a.dtype) for a in self.result_types()]
 
     def single(self) -> "Loop":
         """The loop for one series."""
@@ -172,7 +174,7 @@ class Loop:
         )
         return pruned, list(used), carry + outputs
 
-    def plain(self, *operands: Array) -> list[Array]:
+    def plain(self, *operands: Array, unroll: int = 1) -> list[Array]:
         """What the loop means: `lax.scan` under `vmap`. Every engine is tested against it."""
 
         def one_series(*operands: Array) -> list[Array]:
@@ -183,18 +185,11 @@ class Loop:
                 rows,
                 self.length,
                 self.reverse,
+                unroll,
             )
             return carry + list(map(merge_rounds, self.merges, outputs))
 
         return self.vmap(one_series, self.inputs, self.outputs)(*operands)
-
-
-def merge_rounds(merge: Merge | None, stacked: Array) -> Array:
-    """Merges an output that is stacked along its first axis."""
-    if merge is None:
-        return stacked
-    reduce = {"sum": jnp.sum, "max": jnp.max, "all": jnp.all}[merge]
-    return reduce(stacked, axis=0).astype(stacked.dtype)
 
 
 def fill(mask: Sequence[bool], chosen: Sequence[Any], others: Sequence[Any]) -> list[Any]:

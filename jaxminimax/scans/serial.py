@@ -1,118 +1,143 @@
-"""The engine that takes one round after another, with every series of the batch in each."""
+"""Runs a loop one round after another: as a compiled kernel, or else on `lax.scan`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
+import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
 from jaxtyping import Array
 
-from jaxminimax.scans import kernel, merging, scalars
-from jaxminimax.scans.overwrite import WIDE
-from jaxminimax.scans.program import Loop, fill
+from jaxminimax.compiler.job import Job, Layout, Unsupported
+from jaxminimax.scans import choice
+from jaxminimax.scans.program import Loop, Port, blank, fill
+from jaxminimax.scans.total import Total
+
+# For each merge: what is carried before the first round, and after one more term.
+_STARTS: dict[str, list[Any]] = {"sum": [0, 0], "max": [-math.inf], "all": [True]}
+_UPDATES: dict[str, Callable[..., Sequence[Array]]] = {
+    "sum": lambda term, *total: Total(*total).plus(term),
+    "max": lambda term, total: [jnp.maximum(total, term)],
+    "all": lambda term, total: [total & term],
+}
 
 
-def serial(loop: Loop, *operands: Array, unroll: int | None, rounds: Any = None) -> list[Array]:
-    """Runs a time-first loop. Its small arrays are carried as scalars, each a vector of series.
+def serial(backend: str | None, unroll: int, loop: Loop, *operands: Array) -> list[Array]:
+    """The loop's results.
 
     Args:
+        backend: The compiler's module for this device, or None to leave the loop to XLA.
+        unroll: How many rounds make one iteration, if XLA runs it.
         loop: What to run.
-        *operands: The loop's operands.
-        unroll: How many rounds make one iteration, or None to compile one CPU kernel.
-        rounds: In a CPU kernel, how many of the rounds to run, if not all.
+        *operands: Its operands.
     """
-    constants, init, rows = loop.operands(operands)
-    timed = [port.timed for port in loop.outputs]
-    if unroll is None and loop.length == 1:
-        # With a spare row XLA compiles the same arithmetic as for any other length, so a loop
-        # that is resumed round by round keeps its last bits.
-        rows = [jnp.concatenate([x, x]) for x in rows]
-        loop = loop.replace(length=2, reverse=False)
-        results = serial(loop, *constants, *init, *rows, unroll=None, rounds=1)
-        return fill(timed, [x[:1] for x in compress(results, timed)], results)
+    if any(loop.merges):
+        return _carrying_merges(lambda *args: serial(backend, unroll, *args), loop, operands)
+    if backend and (module := choice.load(backend)):
+        try:
+            return _compiled(module.run, loop, operands)
+        except Unsupported:
+            pass
+        except Exception as error:
+            choice.report(backend, error)
+    return _in_xla(loop, operands, unroll)
 
-    series = math.prod(loop.batch)
-    alone = unroll is None and series == 1 and loop.kind != "any"
-    splitting = scalars.worth_splitting(loop.step, alone)
-    fixed = loop.inputs[: len(constants) + len(init)]
-    untimed = [not port.timed for port in loop.outputs]
-    end_ports = list(compress(loop.outputs, untimed))
-    end_types = list(compress(loop.step.out_avals, untimed))
 
-    def to_pieces(ports: Any, arrays: list[Array]) -> list[list[Array]]:
-        return loop.vmap(lambda *xs: [_pieces(x, splitting) for x in xs], ports, ports)(*arrays)
+def _carrying_merges(run: Callable[..., Any], loop: Loop, operands: Sequence[Array]) -> list[Array]:
+    """Runs the loop with its merges as part of its carry."""
+    merging = [False] * loop.num_carry + [merge is not None for merge in loop.merges]
+    merges = [merge for merge in loop.merges if merge]
+    types = zip(loop.outputs, loop.step.out_avals, loop.result_types(), strict=True)
+    extras = [
+        (port, blank(inner), jnp.full(outer.shape, start, outer.dtype))
+        for merge, (port, inner, outer) in zip(merges, compress(types, merging), strict=True)
+        for start in _STARTS[merge]
+    ]
+    ports, inner_types, starts = zip(*extras, strict=True)
+    fixed, count = loop.num_constants + loop.num_carry, len(extras)
 
-    def one_series(*operands: Any) -> list[Any]:
-        types = zip(operands, loop.step.in_avals, strict=True)
-        values = [_from_pieces(x, aval) if isinstance(x, list) else x for x, aval in types]
-        results = scalars.Interpreter(splitting, unroll is None).run(loop.step, values)
-        return [
-            _strong(scalars.join(x)) if port.timed else _pieces(x, splitting)
-            for x, port in zip(results, loop.outputs, strict=True)
-        ]
+    def grouped(totals: Sequence[Array]) -> list[list[Array]]:
+        rest = iter(totals)
+        return [[next(rest) for _ in _STARTS[merge]] for merge in merges]
 
-    step = loop.vmap(one_series, *([p.untimed() for p in ps] for ps in (loop.inputs, loop.outputs)))
+    def with_totals(items: Sequence[Any], totals: Sequence[Any]) -> tuple[Any, ...]:
+        return (*items[:fixed], *totals, *items[fixed:])
 
-    def one_round(i: Array, state: Any) -> Any:
-        carry, totals, stacks = state
-        t = loop.length - 1 - i if loop.reverse else i
-        row = [lax.dynamic_index_in_dim(x, t, 0, False, allow_negative_indices=False) for x in rows]
-        results = step(*constants, *carry, *row)
-        carry, terms = loop.results(list(compress(results, untimed)))
-        stacks = [
-            lax.dynamic_update_index_in_dim(stack, x, t, 0, allow_negative_indices=False)
-            for stack, x in zip(stacks, compress(results, timed), strict=True)
-        ]
-        return carry, merging.add_terms(loop.merged, totals, terms), stacks
+    def without_terms(results: Sequence[Any], totals: Sequence[Any]) -> tuple[Any, ...]:
+        carry, outputs = loop.results([x for x, m in zip(results, merging, strict=True) if not m])
+        return (*carry, *totals, *outputs)
 
-    # Constants that no batch has are split inside the step, which spares a kernel for each entry.
-    early = [i >= len(constants) or any(port.batched) for i, port in enumerate(fixed)]
-    pieces = to_pieces([*compress(fixed, early)], [*compress(constants + init, early)])
-    constants, init, _ = loop.operands(fill(early, pieces, constants + init))
-    buffers = loop.zeros()
-    zeros = to_pieces(*(loop.results(x)[1] for x in (end_ports, list(compress(buffers, untimed)))))
-    totals = merging.no_terms(loop.merged, zeros)
-    count, stacks = loop.length if rounds is None else rounds, list(compress(buffers, timed))
-    if unroll is not None:  # Every row gets written, so a GPU need not fill them first.
-        stacks = [lax.empty(x.shape, x.dtype) for x in stacks]
-        state = _unrolled(loop.length, one_round, (init, totals, stacks), unroll)
-    elif series < WIDE or "sum" not in loop.merged:
-        state = kernel.repeat(count, one_round, (init, totals, stacks), innermost=True)
-    else:
-        state = merging.repeat_in_runs(
-            loop.merged, loop.length, count, one_round, (init, totals, stacks)
+    def step(*flat: Array) -> tuple[Array, ...]:
+        results = loop(*flat[:fixed], *flat[fixed + count :])
+        triples = zip(merges, compress(results, merging), grouped(flat[fixed:]), strict=True)
+        return without_terms(
+            results, [x for m, term, old in triples for x in _UPDATES[m](term, *old)]
         )
-    carry, totals, stacks = state
 
-    def whole(*pieces: list[Array]) -> list[Array]:
-        return [scalars.join(_from_pieces(*pair)) for pair in zip(pieces, end_types, strict=True)]
-
-    ends = loop.vmap(whole, end_ports, end_ports)(*carry, *merging.values(totals))
-    return fill(timed, stacks, fill(untimed, ends, buffers))
-
-
-def _unrolled(count: int, body: Callable[[Array, Any], Any], state: Any, unroll: int) -> Any:
-    """`lax.fori_loop`, with a 32-bit index even where 64 bits are the default."""
-
-    def counted(pair: Any, _: None) -> tuple[Any, None]:
-        return (pair[0] + 1, body(*pair)), None
-
-    return lax.scan(counted, (np.int32(0), state), length=count, unroll=unroll)[0][1]
+    carrying = loop.replace(
+        step=jax.make_jaxpr(step)(*with_totals([*map(blank, loop.step.in_avals)], inner_types)),
+        merges=tuple(merge for merge in loop.merges if not merge),
+        inputs=with_totals(loop.inputs, ports),
+        outputs=without_terms(loop.outputs, ports),
+    )
+    carry, rest = loop.results(run(carrying, *with_totals(operands, starts)))
+    totals, stacks = (total[0] for total in grouped(rest)), iter(rest[count:])
+    return carry + [next(totals if merge else stacks) for merge in loop.merges]
 
 
-def _strong(x: Any) -> Array:
-    return jnp.asarray(x, x.dtype)
+def _compiled(
+    run: Callable[..., list[Array]], loop: Loop, operands: Sequence[Array]
+) -> list[Array]:
+    def layout(port: Port, inner: Any) -> Layout:
+        levels = list(range(len(loop.batch)))
+        order, sizes = loop.axes(port, "time", levels), loop.leading_shape(port)
+        apart = {axis: math.prod(sizes[i + 1 :]) * inner.size for i, axis in enumerate(order)}
+        time, offset = apart.get("time", 0), 0
+        if loop.window and port.timed:
+            apart[0], offset = loop.length * time, loop.window.first * time
+        return Layout(inner, tuple(apart.get(level, 0) for level in levels), time, offset)
+
+    job = Job(
+        loop.step,
+        *loop.operands([*map(layout, loop.inputs, loop.step.in_avals)]),
+        *loop.results([*map(layout, loop.outputs, loop.step.out_avals)]),
+        loop.length,
+        loop.reverse,
+        loop.batch,
+        settles=loop.kind == "sweep",
+    )
+    types = [*map(blank, loop.result_types())]
+    keys = [*map(_is_key, types)]
+    words = [jax.eval_shape(jax.random.key_data, x) for x in compress(types, keys)]
+    operands = [jax.random.key_data(x) if _is_key(x) else x for x in operands]
+    results = run(job, operands, fill(keys, words, types))
+    wrapped = [jax.random.wrap_key_data(x, impl="threefry2x32") for x in compress(results, keys)]
+    return fill(keys, wrapped, results)
 
 
-def _pieces(x: Any, splitting: bool) -> list[Array]:
-    """An array as a list: of its scalars if it is to be split, and otherwise of itself."""
-    if scalars.is_split(x) or (splitting and scalars.is_small(x)):
-        return list(map(_strong, scalars.split(x).flat))
-    return [_strong(x)]
+def _is_key(x: Any) -> bool:
+    return jnp.issubdtype(x.dtype, jax.dtypes.prng_key)
 
 
-def _from_pieces(pieces: list[Array], aval: Any) -> Any:
-    return pieces[0] if pieces[0].shape == aval.shape else scalars.pack(pieces, aval.shape)
+def _in_xla(loop: Loop, operands: Sequence[Array], unroll: int) -> list[Array]:
+    if loop.window is None:
+        return loop.plain(*operands, unroll=unroll)
+    (first, whole), count = loop.window, loop.batch[0]
+    covered, target = count * loop.length, int(loop.time_first)
+
+    def cut(x: Array, port: Port) -> Array:
+        axis = 0 if loop.time_first else sum(port.batched) - 1
+        x = jax.lax.slice_in_dim(x, first, first + covered, axis=axis)
+        x = x.reshape(*x.shape[:axis], count, loop.length, *x.shape[axis + 1 :])
+        return jnp.moveaxis(x, axis, target)
+
+    def joined(x: Array, port: Port) -> Array:
+        axis = 0 if loop.time_first else sum(port.batched) - 1
+        x = jax.lax.collapse(jnp.moveaxis(x, target, axis), axis, axis + 2)
+        ends = [(first, whole - first - covered) if i == axis else (0, 0) for i in range(x.ndim)]
+        return jnp.pad(x, ends)
+
+    operands = [cut(x, p) if p.timed else x for x, p in zip(operands, loop.inputs, strict=True)]
+    results = loop.replace(window=None).plain(*operands, unroll=unroll)
+    return [joined(x, p) if p.timed else x for x, p in zip(results, loop.outputs, strict=True)]

@@ -14,7 +14,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
-from jaxminimax.scans.jaxprs import bind, equations, evaluate
+from jaxminimax.compiler.jaxprs import equations, evaluate
 from jaxminimax.scans.placement import on_auto_axes, varying_axes
 
 _CASTS = ("pvary", "reshard")
@@ -36,11 +36,14 @@ def evaluate_untyped(jaxpr: Any, consts: Sequence[Any], *operands: Array) -> lis
     """Runs a jaxpr that `can_untype`, less all that it says of placement."""
 
     def apply(equation: Any, operands: list[Any]) -> list[Any]:
-        name, params = equation.primitive.name, equation.params
+        primitive, name, params = equation.primitive, equation.primitive.name, equation.params
         if name == "jit":
             return evaluate_untyped(params["jaxpr"].jaxpr, params["jaxpr"].consts, *operands)
+        if name in _CASTS:
+            return operands
         params = {key: None if key.endswith("sharding") else x for key, x in params.items()}
-        return operands if name in _CASTS else bind(equation.replace(params=params), operands)
+        results = primitive.bind(*operands, **primitive.get_bind_params(params))
+        return results if primitive.multiple_results else [results]
 
     return evaluate(jaxpr, [*consts, *operands], apply)
 

@@ -177,16 +177,16 @@ def test_a_missing_extra_gives_the_install_command(capsys, monkeypatch, package)
     assert not any(Path().iterdir())
 
 
-def test_a_second_run_traces_and_compiles_nothing(tmp_path):
-    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAX_LOG_COMPILES": "1"}
+def test_the_command_runs_kernels_and_a_second_run_finds_its_programs(tmp_path):
+    environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAX_DUMP_IR_TO": "lowered"}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
     arguments = [sys.executable, "-m", "jaxminimax", "track", "--example", "--lam=9", "--no-plot"]
-    logs, kept = [], []
+    kept = []
     for _ in range(2):
-        run = subprocess.run(arguments, env=environment, capture_output=True, text=True, check=True)
-        logs.append(run.stderr)
+        subprocess.run(arguments, env=environment, capture_output=True, check=True)
         kept.append(sorted(Path("jaxminimax").iterdir()))
         expected = Tracker(lam=9).run(FLOW).predictions
         assert_allclose(numbers("prediction", "nile-tracked.csv"), expected)
-    assert ["tracing _play" in log for log in logs] == [True, False]
-    assert kept[0] == kept[1]
+    assert kept[0] == kept[1] != []
+    assert all("jaxminimax_scan" in p.read_text() for p in sorted(Path("lowered").glob("*_play*")))
+    assert any(Path("lowered").glob("*_play*"))

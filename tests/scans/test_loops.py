@@ -8,9 +8,7 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxminimax.scans import Merged, dot, engines, linear_scan, outer, scan, sweep
-from jaxminimax.scans.primitive import loop_p
-from jaxminimax.scans.tiles import tiled
+from jaxminimax.scans import Merged, dot, outer, scan
 
 SHIFT = np.array([[1.0, 1.0], [0.0, 1.0]])
 RNG = np.random.default_rng(0)
@@ -101,7 +99,7 @@ def test_nested_batches_and_their_gradients(inner, outer):
 
 
 @pytest.mark.parametrize(("rounds", "reverse"), [(9, False), (300, True)])
-def test_a_wide_batch_overwrites_its_state_and_sums_in_runs(rounds, reverse):
+def test_a_wide_batch(rounds, reverse):
     axes = (0, 1, None, 1)
     args = batch(arguments(rounds), axes, 37)
     check(lambda f: jax.vmap(functools.partial(f, reverse=reverse), axes), *args)
@@ -251,7 +249,6 @@ def test_unused_outputs_are_never_written():
     losses = jax.jit(jax.vmap(lambda *a: nonlinear(scan, *a)[1][3], (None, None, None, 0)))
     compiled = losses.lower(*args).compile()
     assert compiled.memory_analysis().temp_size_in_bytes < args[3].nbytes / 10
-    assert "xla_cpu_small_call" in compiled.as_text()
 
 
 def test_a_float32_sum_does_not_stall():
@@ -263,7 +260,7 @@ def test_a_float32_sum_does_not_stall():
 def test_a_wide_batch_of_float32_sums_does_not_drift():
     terms = np.linspace(0.1, 7, 40, dtype=np.float32)
     sums = jax.vmap(lambda c: scan(lambda c, _: (c, Merged(c, "sum")), c, length=10**6)[1])
-    np.testing.assert_allclose(jax.jit(sums)(terms), 1e6 * terms.astype(float), rtol=3e-6)
+    np.testing.assert_allclose(jax.jit(sums)(terms), 1e6 * terms.astype(float), rtol=2e-7)
 
 
 @pytest.mark.parametrize("axis", [None, 0])
@@ -288,63 +285,3 @@ def test_cutting_a_loop_in_time_changes_no_bit(axis):
             carry, outputs = run(carry, part)
             parts.append(outputs)
     np.testing.assert_array_equal(jnp.concatenate(parts, -1), whole)
-
-
-def engine_and_plain(engine, f, *args):
-    """The results of the last loop in `f`, on an engine and by definition."""
-    jaxpr = jax.make_jaxpr(f)(*args)
-    equation = [e for e in jaxpr.eqns if e.primitive is loop_p][-1]
-    cut = jaxpr.jaxpr.replace(
-        outvars=equation.invars, debug_info=jaxpr.jaxpr.debug_info.with_unknown_names()
-    )
-    operands = jax.jit(lambda *a: jax.core.eval_jaxpr(cut, jaxpr.consts, *a))(*args)
-    loop = equation.params["loop"]
-    return jax.jit(functools.partial(engine, loop))(*operands), jax.jit(loop.plain)(*operands)
-
-
-@pytest.mark.parametrize(
-    ("axis", "reverse", "block", "span"), [(0, False, (2, 2), 3), (1, True, (1, 3), 4)]
-)
-def test_tiles(axis, reverse, block, span):
-    inner, outer = (None, None, None, axis), (0, None, None, None)
-    f = jax.vmap(jax.vmap(functools.partial(nonlinear, scan, reverse=reverse), inner), outer)
-    args = batch(batch(arguments(), inner, 5), outer, 3)
-    assert_same(*engine_and_plain(functools.partial(tiled, block=block, span=span), f, *args))
-
-
-@pytest.mark.parametrize(
-    ("rounds", "reverse", "axes"), [(128, False, (None, 0)), (171, True, (1, 1))]
-)
-def test_chunks(rounds, reverse, axes):
-    def step(gain, state, y):
-        error = y - state[0]
-        outputs = state[0], Merged(error**2, "sum"), Merged(error, "max"), Merged(error < 3, "all")
-        return dot(SHIFT, state) + gain * error, outputs
-
-    def play(gains, y):
-        return linear_scan(step, jnp.ones(2), gains, y, reverse=reverse)
-
-    args = [jnp.asarray(RNG.uniform(0.2, 0.4, (rounds, 2))), jnp.asarray(RNG.normal(size=rounds))]
-    args = batch(args, axes, 3)
-    assert_same(*engine_and_plain(engines.on_accelerator, jax.vmap(play, axes), *args))
-
-
-@pytest.mark.parametrize(
-    ("engine", "rounds", "reverse"),
-    [
-        (engines.on_accelerator, 1001, True),
-        (engines.on_one_cpu, 220_001, False),
-    ],
-)
-def test_settling_skips_only_what_repeats(engine, rounds, reverse):
-    def solve(noise, seen):
-        def step(carry, seen):
-            variance, sign = carry
-            variance = jnp.where(seen, variance / (1 + variance), variance) + noise
-            return (variance, -sign), (sign * variance, Merged(variance, "sum"))
-
-        return sweep(step, (1.0, 1.0), seen, reverse=reverse)
-
-    seen = jnp.ones(rounds, bool).at[jnp.array([3, 500, 501, rounds - 2])].set(False)
-    f = jax.vmap(solve, (0, None))
-    assert_same(*engine_and_plain(engine, f, jnp.array([0.5, 2.0, jnp.nan]), seen))

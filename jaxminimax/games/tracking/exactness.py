@@ -12,11 +12,14 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool
 
+from jaxminimax.scans import scan
+
 if TYPE_CHECKING:
     from jaxminimax.games.tracking.fixed import FixedStrategy, Rounds
 
 # How many rounds back the weights are followed. They must have died out well before that.
 WINDOW = 4096
+_STRIDE = 256  # Rounds between two looks at whether the test has failed already.
 
 
 def reach_of(strategy: "FixedStrategy", row: "Rounds") -> Array:
@@ -38,8 +41,8 @@ def never_clips(strategy: "FixedStrategy") -> Bool[Array, ""]:
     width = min(horizon, WINDOW)
     slots = jnp.arange(width, dtype=jnp.int32)
 
-    def one_round(carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
-        t, memory, _ = carry
+    def one_round(carry: tuple[Array, Any, Array], _: None) -> tuple[Any, None]:
+        t, memory, so_far = carry
         row = jax.tree.map(lambda column: column[t], strategy.rounds)
         fresh = slots == t % width
         memory = jax.tree.map(lambda part: jnp.where(fresh[None], 0, part), memory)
@@ -50,8 +53,11 @@ def never_clips(strategy: "FixedStrategy") -> Bool[Array, ""]:
             oldest = jnp.sum(jnp.where((slots - t) % width < width // 8, weights, 0))
             passed &= fits(strategy, row, oldest * jnp.finfo(oldest.dtype).eps ** -0.5)
         y = signals.centre + jnp.where(fresh, reach_of(strategy, row), 0)
-        return t + 1, strategy.filter(row, memory, y)[0], passed
+        return (t + 1, strategy.filter(row, memory, y)[0], so_far & (passed | (t >= horizon))), None
+
+    def one_stride(carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
+        return scan(one_round, carry, length=min(horizon, _STRIDE))[0]
 
     memory = strategy.blank_memory(jnp.zeros_like(strategy.value, shape=width))
     start = jnp.int32(0), memory, strategy.status == 0
-    return lax.while_loop(lambda carry: (carry[0] < horizon) & carry[2], one_round, start)[2]
+    return lax.while_loop(lambda carry: (carry[0] < horizon) & carry[2], one_stride, start)[2]
