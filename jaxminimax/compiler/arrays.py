@@ -15,6 +15,8 @@ from jaxminimax.compiler.arithmetic import Arithmetic
 from jaxminimax.compiler.job import power_of_two
 from jaxminimax.compiler.writer import BOOL, Index, Position, Scalar, Value, Writer, lanes_of
 
+REGISTERS = 4  # A vector of entries may take up to this many.
+
 Shape = tuple[int, ...]
 At = Callable[[Sequence[Position]], Scalar]
 
@@ -136,7 +138,7 @@ def width(memory: Memory, shape: Shape) -> int:
     """How many entries along the last axis go in one vector, if no series need the lanes."""
     if memory.lanes > 1:
         return 1
-    fitting = memory.start.writer.vector_bytes // max(memory.dtype.itemsize, 4)
+    fitting = REGISTERS * memory.start.writer.vector_bytes // max(memory.dtype.itemsize, 4)
     return power_of_two(min(fitting, (1, *shape)[_last_axis(shape) + 1]))
 
 

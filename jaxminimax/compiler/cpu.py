@@ -80,8 +80,8 @@ def _plan(job: Job, sizes: list[int], work: int) -> Plan:
     lanes = power_of_two(min(series, native))
     if work <= _SMALL_JOB or long_rows or max([0, *(x.size for x in job.init)]) > _WIDE:
         lanes = 1
-    elif sum(sizes) < 100 and series >= 8 * native:
-        lanes *= 2  # Two vectors hide each other's latency.
+    elif sum(sizes) < 400 and series >= 8 * native:
+        lanes *= 2 if timed else 4  # Several vectors hide each other's latency.
     if lanes == 1:
         contiguous = all(x.time == x.size for x in timed)
         skipping = job.settles and contiguous and job.length >= 4 * _SETTLING_SPAN
@@ -175,6 +175,8 @@ class _Kernel:
                     with writer.when(owner):
                         x.write_to(tile.row(r))
 
+            for tile in rows + outputs if self.plan.group > 1 else ():
+                tile.prefetch(r)
             write_round(writer, job, constants, carry, [tile.row(r) for tile in rows], keep)
         for tile, owner in zip(outputs, owners, strict=True):
             with writer.when(owner):
@@ -219,6 +221,7 @@ class _Tile:
             layout,
             kernel.plan.span,
         )
+        self.writer = kernel.writer
         turned = memory.start.step > 1 and layout.size
         self.copy = kernel.room(layout, self.span * layout.size) if turned else None
 
@@ -227,10 +230,16 @@ class _Tile:
             return self.source.after(r * self.layout.time)
         return self.copy.after(r * self.layout.size)
 
+    def prefetch(self, r: Position) -> None:
+        """Fetches this round for the block after next. The hardware would not see it coming."""
+        if self.source.start.step == 1:
+            ahead = self.row(r).after(2 * self.source.lanes)
+            self.writer.prefetch(ahead.pointer, ahead.stored_dtype, ahead.start)
+
     def move(self, inwards: bool) -> None:
         size, time = self.layout.size, self.layout.time
         if self.copy is not None and time == size:
             transpose(self.source, self.copy, self.span * size, inwards)
         elif self.copy is not None:
-            for r in self.source.start.writer.each(self.span):
+            for r in self.writer.each(self.span):
                 transpose(self.source.after(r * time), self.row(r), size, inwards)

@@ -98,7 +98,8 @@ class LlvmWriter(Writer):
 
     def scratch(self, dtype: np.dtype, count: int, lanes: int = 1) -> str:
         name, size = f"%{self._fresh()}", -(-count * lanes * dtype.itemsize // 64) * 64
-        if count <= self.unrolled[0]:  # On the stack, from which LLVM moves it to registers.
+        # A small array goes on the stack, from which LLVM moves it to registers.
+        if count <= self.unrolled[0] or size <= 4 * self.vector_bytes:
             self._entry.append(f"{name} = alloca [{max(size, 64)} x i8], align 64")
         else:
             self._entry.append(f"{name} = getelementptr i8, ptr %scratch, i64 {self.scratch_bytes}")
@@ -135,6 +136,12 @@ class LlvmWriter(Writer):
         else:
             place = self.address(pointer, x.dtype, index.first())
             self._lines.append(f"store {self._typed(x, lanes)}, {place}, align 1")
+
+    def prefetch(self, pointer: Any, dtype: np.dtype, index: Index) -> None:
+        """Starts to fetch the cache lines of neighbouring entries, which need not exist."""
+        for entry in range(0, index.lanes, 64 // dtype.itemsize):
+            place = self.address(pointer, dtype, (index + entry).first())
+            self.call("void", "llvm.prefetch.p0", place, "i32 0", "i32 3", "i32 1")
 
     @contextlib.contextmanager
     def loop(self, count: Scalar) -> Iterator[Value]:

@@ -62,7 +62,7 @@ def corrected(run: Engine, join: Join, span: int, loop: Loop, *operands: Array) 
     ports = [Port(True, port.batched) for port in loop.results(loop.outputs)[0]]
     inputs = [Port(True, products.outputs[0].batched[1:]), *ports, *ports]
     everywhere = [Port(True, (True,) * len(loop.batch))] * len(ports)
-    true_ends = loop.replace(time_first=True).vmap(one_series, inputs, everywhere)
+    true_ends = loop.vmap(one_series, inputs, everywhere)
 
     def correct(_: Any, starts: list[Array]) -> list[Array]:
         ends = true_ends(matrices, *starts, *chunks.ends(starts))

@@ -34,14 +34,14 @@ class Chunks:
         self.constants, init, self.rows = whole.operands(operands)
         stop = self.head_start + head.length
         rows = [
-            lax.slice_in_dim(x, self.head_start, stop, axis=whole.time_axis(port))
+            lax.slice_in_dim(x, self.head_start, stop, axis=port.time_axis)
             for x, port in zip(self.rows, whole.operands(whole.inputs)[2], strict=True)
         ]
         carry, self.head_outputs = whole.results(run(head, *self.constants, *init, *rows))
         self.guess = [lax.broadcast(x, (count,)) for x in carry]
 
         def widened(ports: Sequence[Port], shared: int) -> tuple[Port, ...]:
-            return tuple(Port(p.timed, (i >= shared, *p.batched)) for i, p in enumerate(ports))
+            return tuple(p.widened(i >= shared) for i, p in enumerate(ports))
 
         self.loop = whole.replace(
             length=span,
@@ -70,7 +70,7 @@ class Chunks:
         return [x[-1] for x in self._in_time(ends)] + [
             merge_rounds(merge, jnp.concatenate([head[None], x]))
             if merge
-            else lax.dynamic_update_slice_in_dim(x, head, self.head_start, whole.time_axis(port))
+            else lax.dynamic_update_slice_in_dim(x, head, self.head_start, port.time_axis)
             for merge, port, head, x in zip(
                 whole.merges, ports, self.head_outputs, outputs, strict=True
             )

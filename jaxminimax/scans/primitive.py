@@ -54,44 +54,30 @@ def _batch(
         return jax.vmap(loop.plain, tuple(axes))(*operands), [0] * len(loop.outputs)
 
     def time_axis(port: Port, axis: int | None) -> int:
-        position = loop.time_axis(port)
-        return position + (axis is not None and axis <= position)
+        return port.time_axis + (axis is not None and axis <= port.time_axis)
 
-    sequences = [
-        (x.size, time_axis(port, axis) == 0)
-        for x, axis, port in zip(operands, axes, loop.inputs, strict=True)
-        if port.timed and (axis is not None or any(port.batched))
-    ]
-    time_first = 2 * sum(n for n, first in sequences if first) >= sum(n for n, _ in sequences)
-
-    def arrange(x: Array, axis: int | None, port: Port, batched: bool) -> Array:
-        if batched:
-            x = batching.bdim_at_front(x, axis, size) if not port.timed else x
-        if not port.timed:
-            return x
-        source, target = [time_axis(port, axis)], [0 if time_first else batched + sum(port.batched)]
-        if axis is not None:
-            source, target = [*source, axis], [*target, int(time_first)]
-        return jnp.moveaxis(x, source, target)
-
-    def widen(ports: Sequence[Port], marks: Sequence[bool]) -> tuple[Port, ...]:
-        return tuple(Port(p.timed, (m, *p.batched)) for p, m in zip(ports, marks, strict=True))
-
+    # Each operand keeps time where it has it. The results follow most of the data.
     marks_in, marks_out = loop.reach([axis is not None for axis in axes])
-    wider = loop.replace(
-        inputs=widen(loop.inputs, marks_in),
-        outputs=widen(loop.outputs, marks_out),
-        batch=(size, *loop.batch),
-        time_first=time_first,
-    )
-    results = loop_p.bind(*map(arrange, operands, axes, loop.inputs, marks_in), loop=wider)
+    inputs, arranged, votes = [], [], 0
+    for x, axis, port, batched in zip(operands, axes, loop.inputs, marks_in, strict=True):
+        wider = port.widened(batched)
+        if port.timed and batched:
+            wider = wider._replace(time_first=time_axis(port, axis) == 0)
+            x = jnp.moveaxis(x, (time_axis(port, axis), axis), (wider.time_axis, wider.batch_axis))  # pyright: ignore
+        elif batched:
+            x = batching.bdim_at_front(x, axis, size)
+        votes += x.size * (port.timed and any(wider.batched)) * (1 if wider.time_first else -1)
+        inputs.append(wider)
+        arranged.append(x)
+    pairs = zip(loop.outputs, marks_out, strict=True)
+    outputs = [port.widened(batched)._replace(time_first=votes >= 0) for port, batched in pairs]
+    wide = loop.replace(inputs=tuple(inputs), outputs=tuple(outputs), batch=(size, *loop.batch))
+    results, out_axes = loop_p.bind(*arranged, loop=wide), []
     # Each series must get back the layout that the inner loop promised.
-    out_axes = []
-    for i, (port, batched) in enumerate(zip(loop.outputs, marks_out, strict=True)):
-        axis = int(port.timed and loop.time_first and time_first) if batched else None
-        if port.timed and time_first != loop.time_first:
-            source = 0 if time_first else batched + sum(port.batched)
-            results[i] = jnp.moveaxis(results[i], source, time_axis(port, axis))
+    for i, (port, wider) in enumerate(zip(loop.outputs, outputs, strict=True)):
+        axis = min(port.batch_axis, wider.batch_axis) if wider.batched[0] else None
+        if port.timed:
+            results[i] = jnp.moveaxis(results[i], wider.time_axis, time_axis(port, axis))
         out_axes.append(axis)
     return results, out_axes
 
@@ -193,8 +179,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, loop: Loop) -> list[An
     ]
 
     def shared_axes(port: Port) -> list[int]:
-        offset = port.timed and loop.time_first
-        return [offset + level for level, has in enumerate(port.batched) if not has]
+        return [port.batch_axis + level for level, has in enumerate(port.batched) if not has]
 
     def for_first_series(cotangent: Array, port: Port) -> Array:
         # A result that the series share must be pulled back once, and not once for each.
@@ -205,7 +190,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, loop: Loop) -> list[An
         return lax.pad(cotangent, jnp.zeros((), cotangent.dtype), padding)
 
     def everywhere(port: Port) -> Port:
-        return Port(port.timed, (True,) * len(loop.batch))
+        return port._replace(batched=(True,) * len(loop.batch))
 
     def pull_back(*both: Array) -> list[Array]:
         count = len(values)

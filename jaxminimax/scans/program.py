@@ -26,13 +26,28 @@ class Port(NamedTuple):
     Attributes:
         timed: Whether it has a row for each round.
         batched: Which of the loop's batch axes it has, outermost first.
+        time_first: Whether the time axis comes before those, or after them.
     """
 
     timed: bool
     batched: Mask = ()
+    time_first: bool = True
+
+    @property
+    def time_axis(self) -> int:
+        return 0 if self.time_first else sum(self.batched)
+
+    @property
+    def batch_axis(self) -> int:
+        """Where the batch axes begin."""
+        return int(self.timed and self.time_first)
 
     def untimed(self) -> "Port":
-        return self._replace(timed=False)
+        return Port(False, self.batched)
+
+    def widened(self, batched: bool) -> "Port":
+        """The port inside one more batch."""
+        return self._replace(batched=(batched, *self.batched))
 
 
 class Window(NamedTuple):
@@ -56,7 +71,6 @@ class Loop:
         inputs: A port for each operand.
         outputs: A port for each result.
         batch: The size of each `vmap` around the loop, outermost first.
-        time_first: Whether the time axis comes before the batch axes, or after them.
         window: If given, the outermost batch is of consecutive chunks. Arrays that have rounds
             lack that axis, and are as long as the whole; results are undefined outside the chunks.
     """
@@ -70,7 +84,6 @@ class Loop:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     batch: tuple[int, ...] = ()
-    time_first: bool = True
     window: Window | None = None
 
     def __repr__(self) -> str:
@@ -100,13 +113,10 @@ class Loop:
         """Orders an item for time and one for each batch as the port's leading axes are."""
         time, batch = [time] * port.timed, list(compress(batch, port.batched))
         batch = batch[1:] if self.window and port.timed else batch
-        return time + batch if self.time_first else batch + time
+        return time + batch if port.time_first else batch + time
 
     def leading_shape(self, port: Port) -> list[int]:
         return self.axes(port, self.window.rounds if self.window else self.length, self.batch)
-
-    def time_axis(self, port: Port) -> int:
-        return 0 if self.time_first else sum(port.batched)
 
     def result_types(self) -> list[ShapedArray]:
         sharding = NamedSharding(jax.sharding.get_abstract_mesh(), PartitionSpec())
@@ -118,13 +128,13 @@ class Loop:
     def single(self) -> "Loop":
         """The loop for one series."""
         inputs, outputs = (tuple(Port(p.timed) for p in ps) for ps in (self.inputs, self.outputs))
-        return self.replace(inputs=inputs, outputs=outputs, batch=(), time_first=True)
+        return self.replace(inputs=inputs, outputs=outputs, batch=())
 
     def stacking(self, *merges: Merge) -> "Loop":
         """The loop that stacks the outputs which this one merges in the given ways."""
         carry, outputs = self.results(self.outputs)
         kept = tuple(None if merge in merges else merge for merge in self.merges)
-        outputs = [Port(m is None, port.batched) for m, port in zip(kept, outputs, strict=True)]
+        outputs = [port._replace(timed=m is None) for m, port in zip(kept, outputs, strict=True)]
         return self.replace(merges=kept, outputs=(*carry, *outputs))
 
     def vmap(
@@ -133,7 +143,7 @@ class Loop:
         """Maps a function of one series over the loop's batches."""
         for level in reversed(range(len(self.batch))):
             in_axes, out_axes = (
-                [int(p.timed and self.time_first) if p.batched[level] else None for p in ports]
+                [p.batch_axis if p.batched[level] else None for p in ports]
                 for ports in (inputs, outputs)
             )
             function = jax.vmap(function, tuple(in_axes), out_axes, axis_size=self.batch[level])

@@ -124,17 +124,17 @@ def _in_xla(loop: Loop, operands: Sequence[Array], unroll: int) -> list[Array]:
     if loop.window is None:
         return loop.plain(*operands, unroll=unroll)
     (first, whole), count = loop.window, loop.batch[0]
-    covered, target = count * loop.length, int(loop.time_first)
+    covered = count * loop.length
 
     def cut(x: Array, port: Port) -> Array:
-        axis = 0 if loop.time_first else sum(port.batched) - 1
+        axis = max(port.time_axis - 1, 0)  # The chunks have no axis of their own here.
         x = jax.lax.slice_in_dim(x, first, first + covered, axis=axis)
         x = x.reshape(*x.shape[:axis], count, loop.length, *x.shape[axis + 1 :])
-        return jnp.moveaxis(x, axis, target)
+        return jnp.moveaxis(x, axis, port.batch_axis)
 
     def joined(x: Array, port: Port) -> Array:
-        axis = 0 if loop.time_first else sum(port.batched) - 1
-        x = jax.lax.collapse(jnp.moveaxis(x, target, axis), axis, axis + 2)
+        axis = max(port.time_axis - 1, 0)
+        x = jax.lax.collapse(jnp.moveaxis(x, port.batch_axis, axis), axis, axis + 2)
         ends = [(first, whole - first - covered) if i == axis else (0, 0) for i in range(x.ndim)]
         return jnp.pad(x, ends)
 
