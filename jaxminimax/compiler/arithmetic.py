@@ -24,8 +24,8 @@ _COMPARISONS = {
 }  # fmt: skip
 _SHIFTS = {"shift_left": "shl", "shift_right_logical": "lshr", "shift_right_arithmetic": "ashr"}
 _FUNCTIONS = {
-    "sqrt", "cbrt", "floor", "ceil", "exp", "exp2", "expm1", "log", "log1p", "pow", "erf", "erfc",
-    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "nextafter",
+    "sqrt", "cbrt", "floor", "ceil", "exp2", "pow", "erf", "erfc", "nextafter",
+    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh",
 }  # fmt: skip
 
 

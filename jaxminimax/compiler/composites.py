@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from statistics import NormalDist
 from typing import Any
 
 import jax
@@ -11,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.extend.random import threefry_prng_impl as threefry
-from numpy.polynomial import Chebyshev
 
+from jaxminimax.compiler import elementary
 from jaxminimax.compiler.job import Unsupported
 
 
@@ -21,22 +20,6 @@ def _place_of(extreme: Any, x: Array, *, axes: Any, index_dtype: Any) -> Array:
     found = (x == extreme(x, axis, keepdims=True)) | (x != x)
     places = lax.broadcasted_iota(index_dtype, x.shape, axis)
     return jnp.min(jnp.where(found, places, x.shape[axis]), axis)
-
-
-def _erf_inv(x: Array) -> Array:
-    """`erf_inv(x) / x` is smooth in `v = sqrt(4 - log(1 - x^2))`, so a Chebyshev series fits it."""
-
-    def ratio(v: float) -> float:
-        x = math.sqrt(-math.expm1(4 - v * v))
-        return -NormalDist().inv_cdf(math.exp(4 - v * v) / (1 + x) / 2) / math.sqrt(2) / x
-
-    top, degree = (4.5, 14) if x.dtype.itemsize == 4 else (6.4, 48)
-    series = Chebyshev.interpolate(np.vectorize(ratio), degree, [2, top]).coef.tolist()
-    u = (jnp.sqrt(4 - jnp.log((1 - x) * (1 + x))) - 2) * (2 / (top - 2)) - 1
-    later = latest = 0.0
-    for coefficient in series[:0:-1]:
-        later, latest = coefficient + 2 * u * later - latest, later
-    return x * jnp.where(jnp.abs(x) == 1, jnp.inf, series[0] + u * later - latest)
 
 
 def _threefry(*words: Array) -> list[Array]:
@@ -81,7 +64,12 @@ COMPOSITES: dict[str, Callable[..., Any]] = {
     ),
     "logistic": lambda x, **_: 1 / (1 + jnp.exp(-x)),
     "one_minus_square": lambda x: (1 + x) * (1 - x),
-    "erf_inv": _erf_inv,
+    "exp": elementary.exp,
+    "expm1": elementary.expm1,
+    "tanh": elementary.tanh,
+    "log": elementary.log,
+    "log1p": elementary.log1p,
+    "erf_inv": elementary.erf_inv,
     "threefry2x32": _threefry,
     "iota_2x32_shape": _counters,
     "random_bits": _bits,

@@ -232,9 +232,10 @@ class _Tile:
 
     def prefetch(self, r: Position) -> None:
         """Fetches this round for the block after next. The hardware would not see it coming."""
-        if self.source.start.step == 1:
-            ahead = self.row(r).after(2 * self.source.lanes)
-            self.writer.prefetch(ahead.pointer, ahead.stored_dtype, ahead.start)
+        if self.source.start.step == self.layout.size:
+            count = self.source.lanes * self.layout.size
+            ahead = self.source.after(r * self.layout.time + 2 * count)
+            self.writer.prefetch(ahead.pointer, ahead.stored_dtype, ahead.start, count)
 
     def move(self, inwards: bool) -> None:
         size, time = self.layout.size, self.layout.time

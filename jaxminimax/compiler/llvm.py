@@ -137,9 +137,9 @@ class LlvmWriter(Writer):
             place = self.address(pointer, x.dtype, index.first())
             self._lines.append(f"store {self._typed(x, lanes)}, {place}, align 1")
 
-    def prefetch(self, pointer: Any, dtype: np.dtype, index: Index) -> None:
+    def prefetch(self, pointer: Any, dtype: np.dtype, index: Index, count: int) -> None:
         """Starts to fetch the cache lines of neighbouring entries, which need not exist."""
-        for entry in range(0, index.lanes, 64 // dtype.itemsize):
+        for entry in range(0, count, 64 // dtype.itemsize):
             place = self.address(pointer, dtype, (index + entry).first())
             self.call("void", "llvm.prefetch.p0", place, "i32 0", "i32 3", "i32 1")
 

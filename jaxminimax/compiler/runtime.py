@@ -44,7 +44,7 @@ _HANDLER = """
 @missing = private constant [$LENGTH x i8] c"$MISSING\\00"
 declare ptr @malloc(i64)
 declare void @free(ptr)
-declare i32 @sched_yield()
+declare i32 @usleep(i32)
 declare i32 @madvise(ptr, i64, i32)
 
 define private ptr @word(ptr %p, i64 %i) {
@@ -232,11 +232,18 @@ join:
   %pieces = call i64 @number(ptr %kernel, i64 4)
   br label %wait
 wait:
-  %done = call i64 @count(ptr %call, i64 2, i64 0)
+  ; It polls, and then naps. To yield would cost a whole time slice on a busy machine.
+  %polls = phi i64 [0, %join], [%polls.next, %pause], [%polls, %nap]
+  %done.at = getelementptr i64, ptr %call, i64 2
+  %done = load atomic i64, ptr %done.at acquire, align 8
   %finished = icmp eq i64 %done, %pieces
-  br i1 %finished, label %end, label %yield
-yield:
-  call i32 @sched_yield()
+  br i1 %finished, label %end, label %pause
+pause:
+  %polls.next = add i64 %polls, 1
+  %early = icmp slt i64 %polls, 200000
+  br i1 %early, label %wait, label %nap
+nap:
+  call i32 @usleep(i32 1)
   br label %wait
 end:
   call void @release(ptr %call)
@@ -305,7 +312,7 @@ def _start() -> tuple[Any, dict[int, Any]]:
         "MISSING": _MISSING,
         "LENGTH": len(_MISSING) + 1,
     }
-    for name in ("malloc", "free", "sched_yield", "madvise", "memcmp", "memcpy", "memset"):
+    for name in ("malloc", "free", "usleep", "madvise", "memcmp", "memcpy", "memset"):
         c_function(name)
     text = re.sub(r"\$(\w+)", lambda match: str(values[match[1]]), _HANDLER)
     handler = ctypes.CFUNCTYPE(None)(machine_code(text, "handler", optimised=False))

@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxminimax.compiler.arrays import Memory
 from jaxminimax.compiler.job import power_of_two
-from jaxminimax.compiler.writer import Position, Value
+from jaxminimax.compiler.writer import Position, Value, Writer
 
 
 def transpose(series: Memory, tile: Memory, count: int, inwards: bool) -> None:
@@ -22,6 +22,10 @@ def transpose(series: Memory, tile: Memory, count: int, inwards: bool) -> None:
     def store(memory: Memory, position: Position, x: Value) -> None:
         memory.store(x, writer.across(x.lanes) + position)
 
+    if apart == count <= 4 and inwards:  # The writer has a quick way to load with short gaps.
+        for entry in range(count):
+            tile.store(series.load(entry), entry)
+        return None
     if apart == count < 8:  # The series are neighbours, so one long shuffle does it.
         source, target = (outer, inner) if inwards else (inner, outer)
         order = np.arange(lanes * count).reshape((lanes, count) if inwards else (count, lanes))
@@ -29,7 +33,6 @@ def transpose(series: Memory, tile: Memory, count: int, inwards: bool) -> None:
         return store(target, 0, writer.shuffle(x, x, order.T.ravel()))
 
     side = power_of_two(min(lanes, count, writer.vector_bytes // max(dtype.itemsize, 4)))
-    zipped = np.arange(2 * side).reshape(2, side).T.reshape(2, side)
     for i in writer.each(lanes // side):
         for j in writer.each(-(-count // side)):
             lane, entry = i * side, writer.least(j * side, count - side)  # The last may overlap.
@@ -39,9 +42,15 @@ def transpose(series: Memory, tile: Memory, count: int, inwards: bool) -> None:
             ]
             sources, targets = places if inwards else places[::-1]
             rows = [load(*source, side) for source in sources]
-            # Interleaving the two halves of the rows, log2(side) times, transposes them.
-            for _ in range(side.bit_length() - 1):
-                pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
-                rows = [writer.shuffle(a, b, picks) for a, b in pairs for picks in zipped]
+            rows = _transposed(writer, rows)
             for target, x in zip(targets, rows, strict=True):
                 store(*target, x)
+
+
+def _transposed(writer: Writer, rows: list[Value]) -> list[Value]:
+    """Swaps each bit of the row's number with the same bit of the column's, one bit at a time."""
+    side, columns = len(rows), np.arange(len(rows))
+    for bit in 1 << np.arange(side.bit_length() - 1):
+        low = np.where(columns & bit, side + columns - bit, columns)
+        rows = [writer.shuffle(rows[k & ~bit], rows[k | bit], low + (k & bit)) for k in range(side)]
+    return rows

@@ -48,7 +48,7 @@ def corrected(run: Engine, join: Join, span: int, loop: Loop, *operands: Array) 
     """Runs a loop that has `most_chunks` to spare, in chunks of `span` rounds."""
     chunks = Chunks(run, span, loop, operands)
     if not any(x.size for x in chunks.guess):
-        return chunks.results(chunks.guess)
+        return chunks.results(chunks.guess)[0]
     products = _of_matrices(chunks.loop)
     shape, dtype = products.result_types()[0].shape, products.step.out_avals[0].dtype
     (matrices,) = chunks.ends([jnp.broadcast_to(jnp.eye(shape[-1], dtype=dtype), shape)], products)
@@ -70,7 +70,7 @@ def corrected(run: Engine, join: Join, span: int, loop: Loop, *operands: Array) 
         picks = [(slice(None), *(slice(None) if has else 0 for has in p.batched)) for p in ports]
         return chunks.following([x[pick] for x, pick in zip(ends, picks, strict=True)])
 
-    return chunks.results(lax.fori_loop(0, 2, correct, chunks.guess))
+    return chunks.results(lax.fori_loop(0, 2, correct, chunks.guess))[0]
 
 
 def by_tree(matrices: Array, gaps: Array) -> Array:

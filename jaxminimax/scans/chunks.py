@@ -48,7 +48,7 @@ class Chunks:
             batch=(count, *whole.batch),
             inputs=widened(whole.inputs, whole.num_constants),
             outputs=widened(whole.outputs, 0),
-            window=Window(0 if whole.reverse else head.length, whole.length),
+            window=Window(0 if whole.reverse else head.length, span, whole.length),
         )
 
     def ends(self, starts: list[Array], loop: Loop | None = None) -> list[Array]:
@@ -58,16 +58,22 @@ class Chunks:
         operands = compress([*self.constants, *self._in_time(starts), *self.rows], used)
         return self._in_time(self.run(pruned, *operands))
 
+    def last_rounds(self, count: int) -> Loop:
+        """The loop over only so many of each chunk's last rounds."""
+        first, stride, rounds = self.loop.window  # pyright: ignore[reportGeneralTypeIssues]
+        first += 0 if self.loop.reverse else stride - count
+        return self.loop.replace(length=count, window=Window(first, stride, rounds))
+
     def following(self, ends: list[Array]) -> list[Array]:
         """The starts that these ends make."""
         return [jnp.concatenate([x[:1], y[:-1]]) for x, y in zip(self.guess, ends, strict=True)]
 
-    def results(self, starts: list[Array]) -> list[Array]:
-        """The whole loop's results, given the true starts."""
+    def results(self, starts: list[Array]) -> tuple[list[Array], list[Array]]:
+        """The whole loop's results if these are the true starts, and each chunk's end."""
         whole, operands = self.whole, [*self.constants, *self._in_time(starts), *self.rows]
         ends, outputs = whole.results(self.run(self.loop, *operands))
-        ports = whole.results(whole.outputs)[1]
-        return [x[-1] for x in self._in_time(ends)] + [
+        ends, ports = self._in_time(ends), whole.results(whole.outputs)[1]
+        joined = [
             merge_rounds(merge, jnp.concatenate([head[None], x]))
             if merge
             else lax.dynamic_update_slice_in_dim(x, head, self.head_start, port.time_axis)
@@ -75,6 +81,7 @@ class Chunks:
                 whole.merges, ports, self.head_outputs, outputs, strict=True
             )
         ]
+        return [x[-1] for x in ends] + joined, ends
 
     def _in_time(self, states: list[Array]) -> list[Array]:
         return [x[::-1] for x in states] if self.whole.reverse else states

@@ -11,7 +11,7 @@ from jax.interpreters import mlir
 from jaxtyping import Array
 
 from jaxminimax.scans import affine, choice
-from jaxminimax.scans.guessing import guessed, may_forget
+from jaxminimax.scans.guessing import guessed, guessed_once, may_forget
 from jaxminimax.scans.primitive import loop_p
 from jaxminimax.scans.program import Loop
 from jaxminimax.scans.serial import serial
@@ -48,7 +48,7 @@ def on_cpu(loop: Loop, *operands: Array) -> list[Array]:
     run, series = functools.partial(serial, "compiler.cpu", 1), math.prod(loop.batch)
     if loop.kind != "sweep" and series < 8 and loop.length >= 2**18 and may_forget(loop):
         count = 32 * math.ceil(loop.length / 2**19)
-        return guessed(run, loop.length // count, 2, loop, *operands)
+        return guessed_once(run, loop.length // count, loop, *operands)
     return run(loop, *operands)
 
 

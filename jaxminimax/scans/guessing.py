@@ -27,22 +27,36 @@ def may_forget(loop: Loop) -> bool:
     return loop.kind == "sweep" or all(needed)
 
 
+def guessed_once(run: Engine, span: int, loop: Loop, *operands: Array) -> list[Array]:
+    """Chunks of about `span` rounds, for a CPU. A quarter of each gives the next one's start."""
+    chunks = Chunks(run, span + -span % PERIOD, loop, operands)
+    warm_up = chunks.last_rounds(span // 4 + -(span // 4) % PERIOD)
+    starts = chunks.following(chunks.ends(chunks.guess, warm_up))
+    results, ends = chunks.results(starts)
+    # Unlike a branch, a loop that does not run hands on its arrays without a copy.
+    state = _identical(chunks.following(ends), starts), results
+    return lax.while_loop(lambda s: ~s[0], lambda _: (np.True_, run(loop, *operands)), state)[1]
+
+
 def guessed(run: Engine, span: int, passes: int, loop: Loop, *operands: Array) -> list[Array]:
-    """Runs the loop in chunks of about `span` rounds, if that many `passes` find their starts."""
+    """Chunks of about `span` rounds, for a device on which many `passes` over them are cheap."""
     chunks = Chunks(run, span + -span % PERIOD, loop, operands)
 
     def again(state: Any) -> Any:
         count, starts, _ = state
         better = chunks.following(chunks.ends(starts))
-        return count + 1, better, jnp.all(jnp.array([*map(_identical, better, starts)], bool))
+        return count + 1, better, _identical(better, starts)
 
     start = np.int32(0), chunks.guess, np.False_
     _, starts, found = lax.while_loop(lambda state: (state[0] < passes) & ~state[2], again, start)
-    return lax.cond(found, lambda: chunks.results(starts), lambda: run(loop, *operands))
+    return lax.cond(found, lambda: chunks.results(starts)[0], lambda: run(loop, *operands))
 
 
-def _identical(a: Array, b: Array) -> Array:
+def _identical(these: list[Array], those: list[Array]) -> Array:
     """Equality of bits, so that NaN settles too and the two zeros differ."""
-    if a.dtype.kind == "f":
-        a, b = (lax.bitcast_convert_type(x, np.dtype(f"u{x.dtype.itemsize}")) for x in (a, b))
-    return jnp.all(a == b)
+
+    def bits(x: Array) -> Array:
+        return x.view(f"u{x.dtype.itemsize}") if x.dtype.kind == "f" else x
+
+    pairs = zip(these, those, strict=True)
+    return jnp.all(jnp.array([jnp.all(bits(a) == bits(b)) for a, b in pairs], bool))

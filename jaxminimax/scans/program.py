@@ -51,9 +51,10 @@ class Port(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Where the first chunk starts, among how many rounds in all."""
+    """Where the first chunk starts, how far apart chunks are, and how many rounds there are."""
 
     first: int
+    stride: int
     rounds: int
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 from jaxminimax.compiler.job import Job, Layout, Unsupported
@@ -95,7 +96,7 @@ def _compiled(
         apart = {axis: math.prod(sizes[i + 1 :]) * inner.size for i, axis in enumerate(order)}
         time, offset = apart.get("time", 0), 0
         if loop.window and port.timed:
-            apart[0], offset = loop.length * time, loop.window.first * time
+            apart[0], offset = loop.window.stride * time, loop.window.first * time
         return Layout(inner, tuple(apart.get(level, 0) for level in levels), time, offset)
 
     job = Job(
@@ -123,13 +124,18 @@ def _is_key(x: Any) -> bool:
 def _in_xla(loop: Loop, operands: Sequence[Array], unroll: int) -> list[Array]:
     if loop.window is None:
         return loop.plain(*operands, unroll=unroll)
-    (first, whole), count = loop.window, loop.batch[0]
+    (first, stride, whole), count = loop.window, loop.batch[0]
     covered = count * loop.length
 
     def cut(x: Array, port: Port) -> Array:
         axis = max(port.time_axis - 1, 0)  # The chunks have no axis of their own here.
-        x = jax.lax.slice_in_dim(x, first, first + covered, axis=axis)
-        x = x.reshape(*x.shape[:axis], count, loop.length, *x.shape[axis + 1 :])
+        if stride == loop.length:
+            x = jax.lax.slice_in_dim(x, first, first + covered, axis=axis)
+            x = x.reshape(*x.shape[:axis], count, loop.length, *x.shape[axis + 1 :])
+        else:
+            x = jnp.take(
+                x, first + stride * np.arange(count)[:, None] + np.arange(loop.length), axis
+            )
         return jnp.moveaxis(x, axis, port.batch_axis)
 
     def joined(x: Array, port: Port) -> Array:

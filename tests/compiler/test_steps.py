@@ -138,6 +138,18 @@ def test_the_inverse_error_function_keeps_its_digits(series):
     compare(lambda x: jnp.log(jnp.abs(lax.erf_inv(x))) * jnp.sign(x), x, tolerance=1e-10)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_elementary_functions_are_within_a_few_units_in_the_last_place(dtype):
+    info, names = np.finfo(dtype), ("exp", "expm1", "tanh", "log", "log1p")
+    sizes = np.r_[2 ** RNG.uniform(-60, info.maxexp - 1, 4000), 2 ** RNG.uniform(-9, 9, 9000)]
+    x = (sizes * RNG.choice([-1, 1], len(sizes))).astype(dtype)
+    results = jax.jit(lambda x: scan(lambda _, x: ((), [getattr(lax, n)(x) for n in names]), (), x))
+    for name, ours in zip(names, results(x)[1], strict=True):
+        with np.errstate(all="ignore"):
+            exact = getattr(np, name)(x.astype(np.longdouble)).astype(dtype)
+        np.testing.assert_allclose(ours, exact, 4 * info.eps, info.tiny, err_msg=name)
+
+
 def test_a_large_carry_is_replaced_only_once_it_has_been_read(series):
     def run(loop, a, b, y):
         def step(carry, y):
