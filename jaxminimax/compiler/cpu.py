@@ -19,7 +19,6 @@ from jaxminimax.compiler.writer import BOOL, INDEX, Position, Value
 
 _MOST_OPERATIONS = 2**15  # In one equation. XLA's libraries do better with more.
 _UNROLLED = 36  # Entries in an array that is held as scalars.
-_WIDE = 100  # An array of more entries takes the lanes for itself, and series go one by one.
 _GROUP_BYTES = 4096  # With time first, blocks move on together until they read this much a row.
 _SETTLING_SPAN = 240  # Rounds in a stretch that may be skipped. Most short periods divide this.
 _SMALL_JOB = 50_000  # Operations. Compiling a smaller job with care would never pay.
@@ -71,14 +70,12 @@ def run(job: Job, operands: Sequence[jax.Array], results: Sequence[Any]) -> list
 
 def _plan(job: Job, sizes: list[int], work: int) -> Plan:
     timed, state = job.rows + job.outputs, sum(x.size for x in job.init)
-    native = host_vector_bytes() // max(
-        [4, *(x.dtype.itemsize for x in timed + job.init if x.dtype.kind == "f")]
-    )
+    floats = [x.dtype.itemsize for x in timed + job.init if x.dtype.kind == "f"]
+    native = host_vector_bytes() // max(floats, default=4)
     axis = max(reversed(range(len(job.batch))), key=lambda i: min(job.batch[i], native), default=0)
     series = job.batch[axis] if job.batch else 1
-    long_rows = any(x.size >= 2 * native and x.strides[axis] for x in timed) if job.batch else False
     lanes = power_of_two(min(series, native))
-    if work <= _SMALL_JOB or long_rows or max([0, *(x.size for x in job.init)]) > _WIDE:
+    if work <= _SMALL_JOB or (lanes > 1 and _is_wide(job, sizes, axis)):
         lanes = 1
     elif sum(sizes) < 400 and series >= 8 * native:
         lanes *= 2 if timed else 4  # Several vectors hide each other's latency.
@@ -90,6 +87,14 @@ def _plan(job: Job, sizes: list[int], work: int) -> Plan:
     group = _GROUP_BYTES // (4 * lanes) if time_first and state <= _UNROLLED else 1
     span = min(job.length, 16 if time_first else 64) if timed else job.length
     return Plan(axis, lanes, span, group, False)
+
+
+def _is_wide(job: Job, sizes: list[int], axis: int) -> bool:
+    """Whether one series' arrays can fill the lanes, or a block's would not fit the cache."""
+    rows = [x.size for x in job.rows + job.outputs if x.strides[axis]]
+    return (
+        any(n >= 32 for n in rows) or any(x.size > 100 for x in job.init) or max([0, *sizes]) > 1024
+    )
 
 
 class _Block(NamedTuple):

@@ -17,10 +17,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxminimax.compiler.job import Unsupported
 from jaxminimax.compiler.llvm import LlvmWriter, c_function, machine_code
 
 TARGET = "jaxminimax_scan"
 _BUCKETS = 4096
+_MOST_KERNELS = 16_384  # Each takes two memory mappings, of which Linux allows 65,530.
 _LOCK = threading.Lock()
 
 # The fields of XLA's structures that the handler reads, as xla/ffi/api/c_api.h must declare them.
@@ -288,6 +290,8 @@ def call(
     with _LOCK:
         table, kernels = _start()
         if key not in kernels:
+            if len(kernels) >= _MOST_KERNELS:
+                raise Unsupported("too many kernels")
             code = machine_code(text.replace("@NAME", f"@scan{key}"), f"scan{key}", optimised)
             kernels[key] = _forever([table[key % _BUCKETS], key, code, *fields])
             table[key % _BUCKETS] = ctypes.addressof(kernels[key])
