@@ -9,7 +9,7 @@ import jaxminimax as jm
 
 PACKAGE = Path(jm.__file__).parent
 LAYERS = [
-    ["atomic", "compiler", "extras", "data"],
+    ["atomic", "codes", "compiler", "extras", "data", "times"],
     ["scans"],
     ["games"],
     ["lbfgs"],

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from jaxminimax.extras import install_command
 
-EXTRAS = {"duckdb", "matplotlib", "narwhals", "rich", "typer"}
+EXTRAS = {"duckdb", "matplotlib", "narwhals", "pandas", "python_calamine", "rich", "typer"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -15,6 +15,7 @@ from jaxminimax.cli.writing import (
     Labels,
     drafts,
     key_columns,
+    load_plots,
     plot_path,
     write_picture,
     write_table,
@@ -23,7 +24,7 @@ from jaxminimax.cli.writing import (
 
 @with_file_options
 def forecast(
-    file: Annotated[Path, Argument(help="A CSV, TSV or Parquet file.")],
+    file: Annotated[Path, Argument(help="A CSV, TSV, Parquet or Excel file.")],
     *,
     horizon: Annotated[
         int, Option(metavar="N", min=1, max=4_096, help="How many steps to forecast.")
@@ -72,20 +73,20 @@ def forecast(
     with drafts(*wanted, source=file) as (ahead_draft, past_draft, report_draft, plot_draft):
         assert ahead_draft
         if plot_draft:
-            import jaxminimax.plot  # noqa: F401  # If the extra is missing, say so before the work.
+            load_plots()
         with progress("Reading"):
             table = read_table(file, options)
         with progress("Forecasting", len(table.times) * len(table.values)) as advance:
             found = forecast_table(table, job, advance, draw=plot is not None)
         with progress("Writing"):
-            keys = [*_series_columns(table, horizon), (found.time_name, found.times.ravel())]
+            keys = [*_series_columns(table, horizon), (found.time_name, found.times)]
             results = [(name, column.ravel()) for name, column in found.forecasts.items()]
-            write_table(ahead_draft, keys, results, utc=table.utc)
+            write_table(ahead_draft, keys, results)
             if past_draft:
                 several = len(table.values) > 1
                 results = [("prediction" + f"_{c}" * several, p) for c, p in found.one_step.items()]
                 given = [*key_columns(table), *table.values.items()]
-                write_table(past_draft, given, results, utc=table.utc)
+                write_table(past_draft, given, results)
             if report_draft:
                 _write_report(report_draft, table, found.report)
             if plot_draft and found.figure:
@@ -101,7 +102,7 @@ def forecast(
 def _series_columns(table: Table, each: int) -> list[tuple[str, Labels]]:
     """Which series a row is about, for `each` rows of every id and column."""
     ids, columns = np.divmod(np.arange(len(table.ids) * len(table.values)), len(table.values))
-    keys = [(table.id_name, Labels(table.ids, ids.repeat(each)))] if table.id_name else []
+    keys = table.key_columns(ids.repeat(each))
     return keys + [("column", Labels([*table.values], columns.repeat(each)))] * (
         len(table.values) > 1
     )

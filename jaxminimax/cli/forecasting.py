@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from jaxminimax.cli.reading import Table
 from jaxminimax.forecast import Forecaster
 from jaxminimax.forecast.clock import usual_seasons
-from jaxminimax.forecast.forecaster import MAX_PANELS, check_levels
+from jaxminimax.forecast.fitted import CODED_DATE, TOO_SPARSE
+from jaxminimax.forecast.forecaster import MAX_PANELS, check_levels, next_times
 from jaxminimax.forecast.frames import BadRow
 from jaxminimax.forecast.ragged import Ragged
 from jaxminimax.forecast.reports import title
+from jaxminimax.times.stamps import Times
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,6 +25,12 @@ if TYPE_CHECKING:
 MAX_NUMBERS = 100_000_000  # In the table of forecasts.
 GROUP_ROWS = 1_000_000
 ROWS_PER_STATE = 200  # A series' state takes about as much memory as work on so many rows.
+_IN_OPTIONS = {
+    CODED_DATE: "looks like a date in digits; give --dates with its format, such as --dates %G%V "
+    "for a year and a week, or give --freq rows to take each row as one step",
+    TOO_SPARSE: "comes after too many steps with no row; correct the time, or give --freq with the "
+    "step, or --freq rows to take each row as one step",
+}
 
 
 class Job(NamedTuple):
@@ -58,7 +66,7 @@ class Found(NamedTuple):
     """The results. Series are in the order of `Table.series`."""
 
     time_name: str
-    times: NDArray
+    times: Times
     forecasts: dict[str, NDArray]
     report: dict[str, NDArray]
     one_step: dict[str, NDArray]
@@ -75,9 +83,14 @@ def forecast_table(table: Table, job: Job, progress: Callable[[int], None], draw
         )
     rows = Ragged.of(np.arange(len(table.times)), np.bincount(table.codes))
     timed = table.time_name is not None and not job.file_order
-    times = table.times if timed else rows.places() + 1
+    times = table.stamps if timed else Times(rows.places() + 1)
+    if timed and job.freq is None and _are_day_numbers(table):
+        raise ValueError(
+            f"column {table.time_name!r} looks like a spreadsheet's day numbers, which hide the "
+            "calendar; give --dates serial, or --freq 1 if they are plain numbers"
+        )
     seasons = np.full(len(table.ids), job.season or 0)
-    seasons = seasons if job.season else usual_seasons(rows._replace(values=times), job.freq)
+    seasons = seasons if job.season else usual_seasons(times, rows.lengths, job.freq)
     time_name = table.time_name if timed and table.time_name else "row"
 
     values = np.stack([*table.values.values()])
@@ -89,15 +102,23 @@ def forecast_table(table: Table, job: Job, progress: Callable[[int], None], draw
         own = rows.select(series // width)
         at, ids = own.values, own.spread(series)
         model = Forecaster(season, freq=job.freq, caution=job.caution)
-        data = {"unique_id": ids, "ds": times[at], "y": values[ids % width, at]}
+        data = {"unique_id": ids, "ds": times.take(at), "y": values[ids % width, at]}
         try:
             one_step[ids % width, at] = model.fit_one_step(data, progress=progress)["prediction"]
         except BadRow as error:
-            name, time = next(islice(table.series(), ids[error.row], None))[0], times[at[error.row]]
-            time = np.datetime_as_string(time, "auto") if times.dtype.kind == "M" else time
-            raise ValueError(f"{name!r} at {time_name} {time} {error.complaint}") from None
+            name = next(islice(table.series(), ids[error.row], None))[0]
+            row = f"{name!r} at {time_name} {times.show(at[error.row])}"
+            raise ValueError(f"{row} {_IN_OPTIONS.get(error.complaint, error.complaint)}") from None
         _fill(forecasts, count, series, model.predict(job.horizon, job.levels), job.horizon)
         _fill(report, count, series, model.report())
+        if times.zone:
+            _fill(
+                forecasts,
+                count,
+                series,
+                {"offsets": next_times(model, job.horizon).offsets},
+                job.horizon,
+            )
         if shown := series[series < len(panels)].tolist():
             model.plot(job.horizon, job.levels, shown, axes=[panels[i] for i in shown])
     for i, (axes, (name, column)) in enumerate(zip(panels, names, strict=True)):
@@ -108,7 +129,18 @@ def forecast_table(table: Table, job: Job, progress: Callable[[int], None], draw
             column,
         )
     one_step = dict(zip(table.values, one_step, strict=True))
-    return Found(time_name, forecasts.pop("ds"), forecasts, report, one_step, figure)
+    offsets = forecasts.pop("offsets").ravel() if times.zone else None
+    ahead = Times(forecasts.pop("ds").ravel(), times.zone, offsets)
+    return Found(time_name, ahead, forecasts, report, one_step, figure)
+
+
+def _are_day_numbers(table: Table) -> bool:
+    """Whether integers under a name like "date" could be days of 1982 to 2064, unevenly spaced."""
+    times = table.times
+    if times.dtype.kind != "i" or "date" not in str(table.time_name).lower():
+        return False
+    spacings = np.diff(times)[np.diff(table.codes) == 0]
+    return bool(times.min() >= 30_000 and times.max() < 60_000 and np.any(spacings != spacings[:1]))
 
 
 def _groups(seasons: NDArray, lengths: NDArray) -> Iterator[tuple[int, NDArray]]:

@@ -18,13 +18,16 @@ class FileOptions:
         Option(metavar="NAME", help="A column of values; repeatable. Default: all with numbers."),
     ] = None
     time: Annotated[
-        str | None,
-        Option(metavar="NAME", help="The column of times, or 'none'. Default: the one with dates."),
+        list[str] | None,
+        Option(metavar="NAME", help="A column of times, or 'none'; repeatable, for their parts."),
     ] = None
     id: Annotated[
-        str | None,
-        Option(metavar="NAME", help="The column that names each row's series, in a long file."),
+        list[str] | None,
+        Option(metavar="NAME", help="A column that names each row's series; repeatable."),
     ] = None
+    across: Annotated[
+        bool, Option("--across", help="Each row is a series, with its steps across the columns.")
+    ] = False
     file_order: Annotated[
         bool, Option("--file-order", help="Do not sort by time, and allow repeated times.")
     ] = False
@@ -36,6 +39,9 @@ class FileOptions:
         Option(
             metavar="FORMAT", help="day-first, month-first, year-first, serial, or like %d%m%Y."
         ),
+    ] = None
+    timezone: Annotated[
+        str | None, Option(metavar="NAME", help="The times' local zone, such as Europe/London.")
     ] = None
     decimal: Annotated[
         str | None, Option(metavar="MARK", help="The decimal mark: point or comma.")
@@ -50,6 +56,9 @@ class FileOptions:
     header_row: Annotated[
         int | None,
         Option(metavar="N", min=0, help="Which non-empty row holds the names; 0 for none."),
+    ] = None
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="A workbook's sheet. Default: the first.")
     ] = None
     encoding: Annotated[str, Option(metavar="NAME", help="Such as latin-1, cp1252 or utf-16.")] = (
         "utf-8"

@@ -18,6 +18,7 @@ from jaxminimax.cli.writing import (
     TABLES,
     Labels,
     drafts,
+    load_plots,
     plot_path,
     write_picture,
     write_table,
@@ -109,7 +110,7 @@ def simulate(
 
     with drafts((output, TABLES), (plot, PICTURES)) as (table_draft, plot_draft):
         if plot_draft:
-            import jaxminimax.plot  # noqa: F401  # If the extra is missing, say so before the work.
+            load_plots()
         key = jax.random.key(seed)
         with progress("Solving"):
             played = _game(game, rounds, settings, seed)

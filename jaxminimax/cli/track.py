@@ -17,6 +17,7 @@ from jaxminimax.cli.writing import (
     Labels,
     drafts,
     key_columns,
+    load_plots,
     plot_path,
     write_picture,
     write_table,
@@ -37,7 +38,7 @@ class Series(NamedTuple):
 
 @with_file_options
 def track(
-    file: Annotated[Path | None, Argument(help="A CSV, TSV or Parquet file.")] = None,
+    file: Annotated[Path | None, Argument(help="A CSV, TSV, Parquet or Excel file.")] = None,
     *,
     example: Annotated[
         bool, Option("--example", help="Track the Nile's yearly flow, in place of a file.")
@@ -89,7 +90,7 @@ def track(
     with drafts(*outputs, source=file) as (table_draft, report_draft, plot_draft):
         assert table_draft
         if plot_draft:
-            import jaxminimax.plot  # noqa: F401  # If the extra is missing, say so before the work.
+            load_plots()
         with progress("Reading"):
             table = read_table(file, options)
         _check(table, tracker, elapsed)
@@ -141,7 +142,7 @@ def _write_predictions(draft: Path, table: Table, tracked: list[Series]) -> None
         suffix = f"_{column}" if len(table.values) > 1 else ""
         results.append((f"prediction{suffix}", np.concatenate([p.predictions for p in parts])))
         results.append((f"scored{suffix}", np.concatenate([p.scored for p in parts])))
-    write_table(draft, [*key_columns(table), *table.values.items()], results, utc=table.utc)
+    write_table(draft, [*key_columns(table), *table.values.items()], results)
 
 
 def _write_report(draft: Path, tracked: list[Series]) -> None:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from jaxminimax.atomic import atomic_write
 from jaxminimax.cli.database import database, literal
 from jaxminimax.cli.reading import Table
+from jaxminimax.cli.reading.ids import Labels
 from jaxminimax.cli.reading.roles import distinct
+from jaxminimax.times.stamps import Times
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,18 +26,24 @@ PICTURES = (".png", ".svg", ".pdf")
 FORMULA = re.compile(r"(?![-+]?\d+(\.\d+)?\Z)\s*[-=+@]")
 
 
-class Labels(NamedTuple):
-    """A column of text, as its distinct names and each row's position among them."""
-
-    names: Sequence[str]
-    codes: NDArray[np.integer]
-
-
 def plot_path(plot: Path | None, no_plot: bool, default: Path) -> Path | None:
     """Where `--plot` and `--no-plot` say to draw, if anywhere."""
     if plot and no_plot:
         raise ValueError("give --plot or --no-plot, not both")
     return None if no_plot else plot or default
+
+
+def load_plots() -> None:
+    """Imports matplotlib, so that a missing extra is reported before the work.
+
+    It refuses an unknown MPLBACKEND, such as a notebook passes on, though a file needs no backend.
+    """
+    backend = os.environ.pop("MPLBACKEND", None)
+    try:
+        import jaxminimax.plot  # noqa: F401
+    finally:
+        if backend is not None:
+            os.environ["MPLBACKEND"] = backend
 
 
 @contextmanager
@@ -65,18 +73,15 @@ def drafts(
         yield [path and stack.enter_context(atomic_write(path)) for path, _ in outputs]
 
 
-def key_columns(table: Table) -> list[tuple[str, NDArray | Labels]]:
+def key_columns(table: Table) -> list[tuple[str, Times | Labels]]:
     """The columns that say which row of a table is which: the series' name if any, and the time."""
-    time = (table.time_name or "row", table.times)
-    return [(table.id_name, Labels(table.ids, table.codes)), time] if table.id_name else [time]
+    return [*table.key_columns(table.codes), (table.time_name or "row", table.stamps)]
 
 
 def write_table(
     draft: Path,
-    given: Sequence[tuple[str, NDArray | Labels]],
+    given: Sequence[tuple[str, NDArray | Times | Labels]],
     results: Sequence[tuple[str, NDArray]],
-    *,
-    utc: bool = False,
 ) -> None:
     """Writes columns in the format of the draft's suffix. NaN becomes an empty cell.
 
@@ -84,7 +89,6 @@ def write_table(
         draft: From `drafts`.
         given: The first columns, from the input. One that has a result's name is numbered.
         results: The last columns.
-        utc: Whether times are in UTC, and so are written with that offset.
     """
     suffix = draft.suffix.lower()
     as_text = str if suffix == ".parquet" else _spreadsheet_text
@@ -97,10 +101,15 @@ def write_table(
             if isinstance(column, Labels):
                 db.execute(f"SET VARIABLE names{i} = ?", [[as_text(n) for n in column.names]])
                 sql, column = f"getvariable('names{i}')[c{i} + 1]", column.codes
-            elif column.dtype.kind == "M":
-                column = column.astype("datetime64[us]", copy=False)
-                whole_days = np.all(column == column.astype("datetime64[D]"))
-                sql += "::TIMESTAMPTZ" if utc else "::DATE" if whole_days else ""
+            elif isinstance(column, Times):
+                if suffix != ".parquet" and column.offsets is not None and column.offsets.any():
+                    arrays[f"o{i}"] = column.offsets // np.timedelta64(1, "s")
+                    sql = _local_text(sql, f"o{i}")
+                elif column.zone:
+                    sql += "::TIMESTAMPTZ"
+                elif column.values.dtype.kind == "M":
+                    sql += "::DATE" * bool(np.all(column.values == column.values.astype("M8[D]")))
+                column = column.values
             arrays[f"c{i}"] = np.ascontiguousarray(column)
             selected.append(sql + ' AS "' + name.replace('"', '""') + '"')
         db.register("arrays", arrays)
@@ -113,6 +122,13 @@ def write_picture(draft: Path, figure: "Figure") -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # A box is drawn instead.
         figure.savefig(draft)
+
+
+def _local_text(utc: str, seconds: str) -> str:
+    """SQL for a time as the local clock shows it, with its offset to the minute."""
+    minutes = f"({seconds} // 60)"
+    offset = f"printf('%02d:%02d', abs({minutes}) // 60, abs({minutes}) % 60)"
+    return f"({utc} + to_minutes({minutes}))::VARCHAR || if({minutes} < 0, '-', '+') || {offset}"
 
 
 def _same_file(one: Path, other: Path) -> bool:

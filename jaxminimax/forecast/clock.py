@@ -1,71 +1,74 @@
-"""From timestamps to rounds, and from the last timestamp to those that follow.
+"""From times to rounds, and from the last time to those that follow.
 
 A series' step is read from its own spacings, and only from those seen so far, so that a later
-row never moves an earlier one. Spacings of datetimes are in microseconds.
+row never moves an earlier one.
 """
 
 import math
-import re
-from collections.abc import Callable
-from datetime import UTC, datetime
-from numbers import Real
-from typing import NamedTuple, Self
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxminimax.forecast.ragged import Ragged
+from jaxminimax.times import calendars
+from jaxminimax.times.stamps import OFFSET, Times
+from jaxminimax.times.steps import (
+    BLOCK,
+    DAY,
+    HOUR,
+    LATEST,
+    MINUTE,
+    MONTH,
+    WEEK,
+    Frequency,
+    latest_step,
+    read_frequency,
+    shortened,
+    spacings_of,
+    usual_step,
+)
+from jaxminimax.times.zones import in_zone, instants_of
 
-HOUR = 3_600e6
-DAY = 24 * HOUR
-MONTH = 30.436875 * DAY  # Stands for a calendar month: no fixed spacing is this long.
-SPACINGS_KEPT = 32
-
-# As pandas and polars spell them.
-_UNITS = {
-    "ms": 1e3,
-    "s S": 1e6,
-    "min m T": HOUR / 60,
-    "h H": HOUR,
-    "D d B": DAY,
-    "W w": 7 * DAY,
-    "M MS ME mo": MONTH,
-    "Q QS QE q": 3 * MONTH,
-    "Y YS YE y": 12 * MONTH,
-}
+KEPT = 2 * BLOCK + 1
+CHUNK = 2**18  # Rows at a time, with the kept ones, so that memory stays bounded.
+SLOTS = calendars.MINUTES + calendars.HOURS
 
 
 class Rule(NamedTuple):
     """How to count rounds.
 
     Attributes:
-        step: The spacing of one round, or NaN to infer it.
-        dated: Whether that is a span of the calendar, rather than a number.
+        given: The step that the user gave, if any.
         by_row: Whether each row is one round, whatever its time.
-        weekdays: Whether daily rounds skip weekends: never, always, or None for "until a row
-            falls on one".
+        season: The rounds in a season.
     """
 
-    step: float
-    dated: bool
+    given: Frequency
     by_row: bool
-    weekdays: bool | None
+    season: int
 
     @classmethod
-    def parse(cls, freq: str | float | None, season_length: int) -> Self:
-        if freq is None or freq == "rows":
-            return cls(math.nan, False, freq == "rows", None if season_length % 7 else False)
-        if isinstance(freq, Real) and 0 < freq < math.inf:  # pyright: ignore[reportOperatorIssue]
-            return cls(float(freq), False, False, False)
-        if match := re.fullmatch(r"([1-9]\d*)?([A-Za-z]+)(-[A-Z]{3})?", str(freq)):
-            for spellings, unit in _UNITS.items():
-                if match[2] in spellings.split() and (match[2] != "B" or match[1] in (None, "1")):
-                    return cls(int(match[1] or 1) * unit, True, False, match[2] == "B")
-        raise ValueError(
-            "freq must be a positive number, 'rows', or a step such as '15min', 'h', 'D', 'B', "
-            f"'W', 'MS', 'QS' or 'YS'; got {freq!r}"
-        )
+    def parse(cls, freq: Any, season: int) -> Self:
+        by_row = isinstance(freq, str) and freq == "rows"
+        given = Frequency() if freq is None or by_row else read_frequency(freq)
+        if given is None:
+            raise ValueError(
+                "freq must be a positive number, 'rows', or the name of a pandas frequency such as "
+                f"'15min', 'h', 'D', 'B', 'W', 'MS' or 'BQE'; got {freq!r}"
+            )
+        return cls(given, by_row, season)
+
+    @property
+    def infers(self) -> bool:
+        return math.isnan(self.given.step)
+
+    def skips_weekends(self, steps: NDArray, weekend: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Where only weekdays are rounds, given whether a row has fallen on a weekend."""
+        if not self.infers:
+            return np.full(len(steps), self.given.on_weekdays)
+        return (steps == DAY) & ~weekend & bool(self.season % 7)
 
 
 class Clock(NamedTuple):
@@ -73,181 +76,236 @@ class Clock(NamedTuple):
 
     Attributes:
         rows: How many there have been.
-        last: The latest.
         spacings: The first few, then NaN.
+        recent: The latest few. The earliest is repeated to fill the row.
+        offsets: How far the local clock was ahead of UTC at those.
+        behind: How many rounds the local clock has gone back and not yet made up.
         weekend: Whether one fell on a Saturday or Sunday.
-        day: The earliest day of the month, where any month's last day counts as 31.
+        first: The local time from which `slots` have been marked.
+        slots: Bits for the minutes of the day and the hours of the week that have had a row.
     """
 
     rows: NDArray[np.int64]
-    last: NDArray
     spacings: NDArray[np.float64]
+    recent: NDArray
+    offsets: NDArray[np.timedelta64]
+    behind: NDArray[np.int64]
     weekend: NDArray[np.bool_]
-    day: NDArray[np.int64]
+    first: NDArray
+    slots: NDArray[np.uint8]
 
     @classmethod
     def blank(cls, count: int, dtype: np.dtype) -> Self:
-        spacings = np.full((count, SPACINGS_KEPT), np.nan)
-        zeros = np.zeros(count, np.int64)
-        return cls(zeros, zeros.astype(dtype), spacings, zeros > 0, zeros + 31)
+        zeros, recent = np.zeros(count, np.int64), np.zeros((count, KEPT), dtype)
+        spacings, offsets = np.full((count, BLOCK), np.nan), np.zeros(recent.shape, OFFSET)
+        slots = np.zeros((count, SLOTS // 8), np.uint8)
+        return cls(zeros, spacings, recent, offsets, zeros, zeros > 0, zeros.astype(dtype), slots)
 
-    def advance(self, times: Ragged, rule: Rule, zone: str | None) -> tuple["Clock", NDArray]:
-        """The clock after later rows, and how many rounds each is after the row before it."""
-        now, firsts, lasts = times.values, times.starts[:-1], times.starts[1:] - 1
-        dated = now.dtype.kind == "M"
-        if not math.isnan(rule.step) and rule.dated != dated:
-            raise ValueError(f"freq must be a {'text' if dated else 'number'} for such times")
-        before = np.roll(now, 1)
-        before[firsts] = np.where(self.rows > 0, self.last, now[firsts])
-        spans = (now - before).astype(np.float64)
-        series = times.spread(np.arange(len(firsts)))
-        number = times.places() + self.rows[series]  # How many spacings lead up to the row.
+    @property
+    def last(self) -> NDArray:
+        return self.recent[:, -1]
 
-        early = np.flatnonzero((number > 0) & (number <= SPACINGS_KEPT))
-        spacings = self.spacings.copy()
-        nominal = _nominal(before[early], now[early], zone) if dated else spans[early]
-        spacings[series[early], number[early] - 1] = nominal
-        clock = self._replace(rows=self.rows + times.lengths, last=now[lasts], spacings=spacings)
-        steps = clock._steps(rule)[series, np.minimum(number, SPACINGS_KEPT)]
-        elapsed = np.rint(spans / steps)
+    @property
+    def dated(self) -> bool:
+        return self.recent.dtype.kind == "M"
 
-        if dated and (coarse := np.flatnonzero(~(steps < DAY))).size:
-            days = _wall(now[coarse], zone).astype("datetime64[D]")
-            weekend, day = np.zeros(len(now), bool), self.day.copy()
-            weekend[coarse] = ~np.is_busday(days)
-            weekend = (times.running_sum(weekend) > 0) | self.weekend[series]
-            np.minimum.at(day, series[coarse], _day_or_end(days))
-            clock = clock._replace(weekend=weekend[lasts], day=day)
-            working = (steps[coarse] == DAY) & _skips_weekends(rule, weekend[coarse])
-            eves = _wall(before[coarse[working]], zone).astype("datetime64[D]")
-            elapsed[coarse[working]] = np.busday_count(eves, days[working])
-        most = 1 if rule.by_row else 2.0**31
-        return clock, np.clip(np.nan_to_num(elapsed), 1, most).astype(np.int64)
+    def advance(self, times: Times, lengths: NDArray, rule: Rule) -> tuple["Clock", NDArray]:
+        """The clock after later rows, and how many rounds each is after the row before it.
+
+        That is 0 or less for the row at which the local clock goes back.
+        """
+        if not rule.infers and (rule.given.offset is not None) != self.dated:
+            raise ValueError(f"freq must be a {'text' if self.dated else 'number'} for such times")
+        starts = Ragged.of(times.values, lengths).starts
+        clock, elapsed = Clock._make(map(np.copy, self)), np.empty(starts[-1], np.int64)
+        cuts = np.union1d(starts[:: CHUNK // KEPT], [*range(0, starts[-1], CHUNK), starts[-1]])
+        for start, stop in pairwise(cuts.tolist()):
+            some = slice(np.searchsorted(starts, start, "right") - 1, np.searchsorted(starts, stop))
+            counts = np.diff(starts[some.start : some.stop + 1].clip(start, stop))
+            part = Clock._make(field[some] for field in clock)
+            part, elapsed[start:stop] = part._advance(times.take(slice(start, stop)), counts, rule)
+            for field, new in zip(clock, part, strict=True):
+                field[some] = new
+        return clock, elapsed
+
+    def _advance(self, times: Times, lengths: NDArray, rule: Rule) -> tuple["Clock", NDArray]:
+        rows = Ragged.of(times.values, lengths)
+        series = rows.spread(np.arange(len(lengths)))
+        number = rows.places() + self.rows[series]  # How many spacings lead up to the row.
+        at = np.arange(len(series)) + KEPT * (series + 1)  # Its place among the joined times.
+        joined = Times(self._joined(self.recent, rows))
+        if times.offsets is not None:
+            offsets = self._joined(self.offsets, rows._replace(values=times.offsets))
+            joined = Times(joined.values, times.zone, offsets)
+        spacings = spacings_of(joined)
+
+        early, first = np.flatnonzero((number > 0) & (number <= BLOCK)), self.spacings.copy()
+        first[series[early], number[early] - 1] = spacings[at[early] - 1]
+        lasts = rows.starts[1:] - 1
+        kept = joined.take(at[lasts, None] + np.arange(1 - KEPT, 1))
+        clock = self._replace(rows=self.rows + lengths, spacings=first, recent=kept.values)
+        clock = clock._replace(offsets=self.offsets if kept.offsets is None else kept.offsets)
+
+        steps = clock._first_steps(rule)[series, np.minimum(number, BLOCK)]
+        if rule.infers:  # Each block of spacings may shorten the next one's step.
+            late = np.flatnonzero(number > BLOCK)
+            ends = at[late] - 1 - (number[late] - 1) % BLOCK
+            fresh = np.diff(ends, prepend=-1) > 0
+            blocks = spacings[ends[fresh, None] + np.arange(-BLOCK, 0)]
+            steps[late] = shortened(steps[late][fresh], blocks, self.dated)[fresh.cumsum() - 1]
+        weekend = np.zeros(len(at), bool)
+        if self.dated:
+            clock, weekend = clock._marked(self, times.local, rows, series)
+        elapsed = _rounds_between(joined, at, steps, weekend, rule)
+        position = rows.running_sum(elapsed)
+        highest = np.maximum(np.maximum.reduceat(position, rows.starts[:-1]), self.behind)
+        return clock._replace(behind=highest - position[lasts]), elapsed
 
     def step(self, rule: Rule) -> NDArray[np.float64]:
         """Each series' step. One with a single row takes the others', or else a day or 1."""
-        steps = self._steps(rule)[:, -1]
+        steps = self._first_steps(rule)[:, -1]
         known = np.sort(steps[~np.isnan(steps)])
-        usual = known[len(known) // 2] if len(known) else DAY if self.last.dtype.kind == "M" else 1
+        usual = known[len(known) // 2] if len(known) else DAY if self.dated else 1
         return np.where(np.isnan(steps), usual, steps)
 
-    def on_weekdays(self, rule: Rule) -> NDArray[np.bool_]:
-        """Which series are daily and, after a week of rows, have shown that they skip weekends."""
-        skips = _skips_weekends(rule, self.weekend | (self.rows <= 5))
-        return skips & (self.step(rule) == DAY) & (self.last.dtype.kind == "M")
+    def future(self, count: int, rule: Rule, zone: str | None) -> tuple[Times, NDArray[np.int64]]:
+        """Each series' next times, and how many rounds ahead those are: `(series, count)`."""
+        spacings = spacings_of(self._times(zone))
+        first = self.step(rule)
+        steps = latest_step(first, spacings, self.dated) if rule.infers else first
+        ahead = np.arange(1, count + 1)[None, :]
+        if self.dated:
+            times = self._dates(count, rule, zone, steps, steps != first)
+        elif self.last.dtype.kind == "i" and np.all(steps % 1 == 0):
+            # A float holds only 53 bits of a step, and a spacing that it stands for holds all.
+            exact = np.diff(self.recent, axis=1)
+            same = spacings == steps[:, None]
+            whole = np.where(same.any(axis=1), (exact * same).max(axis=1), steps.astype(np.int64))
+            times = Times(self.last[:, None] + whole[:, None] * ahead)
+        else:
+            times = Times(self.last[:, None] + steps[:, None] * ahead)
+        # The rounds are counted as they will be when rows come at these times.
+        clock = self._replace(recent=self.recent.astype(times.values.dtype, copy=False))
+        coming = times.take(np.ones(times.values.shape, bool))
+        elapsed = clock.advance(coming, np.full(len(steps), count), rule)[1]
+        rounds = elapsed.reshape(-1, count).cumsum(axis=1) - self.behind[:, None]
+        return times, np.where(rounds > 0, rounds, (rounds - 1) % rule.season + 1)
 
-    def future(self, count: int, rule: Rule, zone: str | None) -> NDArray:
-        """The next `count` times of each series, `(series, count)`."""
-        steps, ahead = self.step(rule)[:, None], np.arange(1, count + 1)[None, :]
-        if self.last.dtype.kind != "M":
-            whole = self.last.dtype.kind == "i" and np.all(steps % 1 == 0)
-            return self.last[:, None] + steps.astype(np.int64 if whole else np.float64) * ahead
-        spans = steps.astype("timedelta64[us]") * ahead
-        # Whole days and months keep the time of day, through a change of the clocks.
-        wall = _wall(self.last, zone)[:, None]
-        days = wall.astype("datetime64[D]")
-        month = days.astype("datetime64[M]") + (steps // MONTH).astype("timedelta64[M]") * ahead
-        day = np.minimum(month + (self.day[:, None] - 1).astype("timedelta64[D]"), _end(month))
-        monthly = steps % MONTH == 0
-        local = np.where(monthly, day + (wall - days), wall + spans)
-        working = self.on_weekdays(rule)
-        workdays = np.busday_offset(days[working], ahead, "backward")
-        local[working] = workdays + (wall - days)[working]
-        times = self.last[:, None] + spans
-        by_calendar = (monthly | (steps % DAY == 0))[:, 0]
-        times[by_calendar] = _instant(local[by_calendar], zone)
-        return times
+    def _times(self, zone: str | None) -> Times:
+        return Times(self.recent, zone, self.offsets if zone else None)
 
-    def _steps(self, rule: Rule) -> NDArray[np.float64]:
-        """Column k is the step once k spacings are known.
+    def _joined(self, kept: NDArray, rows: Ragged) -> NDArray:
+        """Each series' kept values and then its new ones, end to end."""
+        kept = np.where((self.rows > 0)[:, None], kept, rows.values[rows.starts[:-1], None])
+        return np.insert(rows.values, rows.starts[:-1].repeat(KEPT), kept.ravel())
 
-        That is their lower quartile, which neither gaps nor a stray row can move.
-        """
-        steps = np.full((len(self.rows), SPACINGS_KEPT + 1), rule.step)
-        if math.isnan(rule.step):
-            known = np.maximum(self.rows - 1, 0)
-            for k in range(1, SPACINGS_KEPT + 1):
-                quartile = np.sort(self.spacings[:, :k], axis=1)[:, k // 4]
-                steps[:, k] = np.where(k <= known, quartile, steps[:, k - 1])
+    def _first_steps(self, rule: Rule) -> NDArray[np.float64]:
+        """Column k is the step once k spacings are known."""
+        steps = np.full((len(self.rows), BLOCK + 1), rule.given.step)
+        if rule.infers:
+            for k in range(1, BLOCK + 1):
+                known = np.flatnonzero(self.rows > k)
+                steps[:, k] = steps[:, k - 1]
+                steps[known, k] = usual_step(self.spacings[known, :k], self.dated)
         return steps
+
+    def _marked(
+        self, old: "Clock", local: NDArray, rows: Ragged, series: NDArray
+    ) -> tuple["Clock", NDArray[np.bool_]]:
+        """The clock with the rows' slots marked, and at which rows a weekend has had one."""
+        minute, hour = calendars.slots_of(local)
+        slots = self.slots.copy()
+        for slot in (minute, calendars.MINUTES + hour):
+            bits = (128 >> slot % 8).astype(np.uint8)
+            np.bitwise_or.at(slots.reshape(-1), series * (SLOTS // 8) + slot // 8, bits)
+        weekend = (rows.running_sum(hour >= 5 * 24) > 0) | old.weekend[series]
+        first = np.where(old.rows > 0, old.first, local[rows.starts[:-1]])
+        return self._replace(
+            slots=slots, weekend=weekend[rows.starts[1:] - 1], first=first
+        ), weekend
+
+    def _dates(
+        self, count: int, rule: Rule, zone: str | None, steps: NDArray, changed: NDArray
+    ) -> Times:
+        ticks = steps.astype(OFFSET)[:, None] * np.arange(1, count + 1)[None, :]
+        instants, local = self.last[:, None] + ticks, self._times(zone).local
+        found = np.full_like(instants, np.datetime64("NaT", "us"))
+        known: dict[tuple, NDArray | None] = {}  # Series mostly share their dates.
+        for i, step in enumerate(steps.tolist()):
+            key = step, local[i].tobytes(), self.first[i], self.slots[i].tobytes()
+            if key not in known:
+                start = -LATEST if changed[i] else np.argmax(local[i] != local[i, 0]) - 1
+                history = None if changed[i] else (self.first[i], np.unpackbits(self.slots[i]) > 0)
+                known[key] = calendars.following(local[i, start:], step, count, rule.given, history)
+            if known[key] is not None:
+                found[i] = known[key]
+        own = ~np.isnat(found[:, 0])
+        if zone not in (None, "UTC"):
+            instants[own] = instants_of(found[own], zone)[0]
+            return in_zone(instants, zone)
+        offsets = np.broadcast_to(self.offsets[:, -1:], instants.shape)  # No later one is known.
+        instants[own] = found[own] - offsets[own]
+        return Times(instants, zone, offsets if zone else None)
 
 
 def coded_jumps(times: Ragged, rule: Rule) -> NDArray[np.bool_]:
     """Where integers such as 202012 and 202101 jump, if all are dates written as digits."""
     now = times.values
-    if now.dtype.kind == "i" and math.isnan(rule.step) and not rule.by_row:
+    if now.dtype.kind == "i" and rule.infers and not rule.by_row:
         year = np.where(now < 10**6, now // 100, now // 10**4)
         if np.all((year >= 1800) & (year <= 2200) & (now % 100 >= 1) & (now % 100 <= 53)):
             return (now // 100 != np.roll(now, 1) // 100) & (times.places() > 0)
     return np.zeros(len(now), bool)
 
 
-def usual_seasons(times: Ragged, freq: str | float | None) -> NDArray[np.int64]:
+def usual_seasons(times: Times, lengths: NDArray, freq: str | float | None) -> NDArray[np.int64]:
     """The season that goes with the step of each series' first rows, or 1 if none does."""
-    rule, lengths = Rule.parse(freq, 1), np.minimum(times.lengths, SPACINGS_KEPT + 1)
-    first = Ragged.of(times.values[times.places() <= SPACINGS_KEPT], lengths)
-    clock, _ = Clock.blank(len(lengths), times.values.dtype).advance(first, rule, None)
+    rule, first = (
+        Rule.parse(freq, 1),
+        times.take(Ragged.of(times.values, lengths).places() <= BLOCK),
+    )
+    clock = Clock.blank(len(lengths), times.values.dtype)
+    clock, _ = clock.advance(first, np.minimum(lengths, BLOCK + 1), rule)
     step = clock.step(rule)
-    if times.values.dtype.kind != "M":  # Only decimal years, such as 1958.21, have one.
+    if not clock.dated:  # Only decimal years, such as 1958.21, have one.
         years = (clock.last >= 1800) & (clock.last <= 2200)
         return np.select(
             [years & (np.abs(step * n - 1) < 0.05) for n in (4, 12, 52)], [4, 12, 52], 1
         )
-    cycle = np.select(
-        [step % MONTH == 0, step == 7 * DAY, step == DAY], [12 * MONTH, 364 * DAY, 7 * DAY], DAY
-    )
-    usual = (cycle % step == 0) & (step >= HOUR / 60)
-    return np.where(clock.on_weekdays(rule), 5, np.where(usual, cycle // step, 1)).astype(np.int64)
+    # A few equal spacings may be months as well.
+    few = (clock.rows <= 4) & rule.infers & (np.abs(step - np.rint(step / MONTH) * MONTH) < 3 * DAY)
+    step = np.where(few & (step > WEEK), np.rint(step / MONTH) * MONTH, step)
+    office, daily = rule.given.in_office_hours, step == DAY
+    cycles = {12 * MONTH: step % (MONTH / 2) == 0, 52 * WEEK: step == WEEK, WEEK: daily}
+    cycle = np.select([*cycles.values()], [*cycles], 8 * HOUR if office else DAY)
+    usual = np.where((cycle % step == 0) & (step >= MINUTE), cycle // step, 1)
+    weekdays = rule.skips_weekends(step, clock.weekend | (clock.rows <= 5)) & daily
+    return np.where(weekdays, 5, usual).astype(np.int64)
 
 
-def _skips_weekends(rule: Rule, weekend: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    return ~weekend if rule.weekdays is None else np.full_like(weekend, rule.weekdays)
-
-
-def _nominal(before: NDArray, after: NDArray, zone: str | None) -> NDArray[np.float64]:
-    """The spacings, as whole days or calendar months where the local clock shows that."""
-    spans = (after - before).astype(np.float64)
-    before, after = _wall(before, zone), _wall(after, zone)
-    local = (after - before).astype(np.float64)
-    days = np.rint(local / DAY)
-    # An hour's slack lets through local midnights that were converted to UTC.
-    spans = np.where((days > 0) & (np.abs(local - days * DAY) <= HOUR), days * DAY, spans)
-    one, other = (time.astype("datetime64[D]") for time in (before, after))
-    # A month's last day stands in for any later day that it lacks.
-    same_day = (_day(one) <= _day_or_end(other)) & (_day(other) <= _day_or_end(one))
-    return np.where(same_day & (days >= 28), np.rint(local / MONTH) * MONTH, spans)
-
-
-def _end(month: NDArray) -> NDArray:
-    return month + np.timedelta64(1, "M") - np.timedelta64(1, "D")
-
-
-def _day(days: NDArray) -> NDArray[np.int64]:
-    return (days - days.astype("datetime64[M]")).astype(np.int64) + 1
-
-
-def _day_or_end(days: NDArray) -> NDArray[np.int64]:
-    """The day of the month, or 31 for its last."""
-    return np.where(days == _end(days.astype("datetime64[M]")), 31, _day(days))
-
-
-def _wall(times: NDArray, zone: str | None) -> NDArray:
-    """What the zone's clocks show at these instants."""
-    return _convert(times, zone, lambda time, tz: time.replace(tzinfo=UTC).astimezone(tz))
-
-
-def _instant(times: NDArray, zone: str | None) -> NDArray:
-    """When the zone's clocks show these times."""
-    return _convert(times, zone, lambda time, tz: time.replace(tzinfo=tz).astimezone(UTC))
-
-
-def _convert(times: NDArray, zone: str | None, convert: Callable[..., datetime]) -> NDArray:
-    if zone in (None, "UTC"):
-        return times
-    try:
-        tz = ZoneInfo(zone)
-    except (ZoneInfoNotFoundError, ValueError):  # Not a name but an offset, such as UTC+02:00.
-        tz = datetime.strptime(zone.removeprefix("UTC"), "%z").tzinfo
-    distinct, codes = np.unique(times, return_inverse=True)
-    converted = [convert(time, tz).replace(tzinfo=None) for time in distinct.tolist()]
-    return np.array(converted, "datetime64[us]")[codes].reshape(times.shape)
+def _rounds_between(
+    times: Times, at: NDArray, steps: NDArray, weekend: NDArray, rule: Rule
+) -> NDArray[np.int64]:
+    """How many rounds lie between each time `at` and the one before it."""
+    if rule.by_row:
+        return np.ones(len(at), np.int64)
+    spans = np.diff(times.values)[at - 1].astype(np.float64)
+    rounds = spans / steps
+    if times.values.dtype.kind == "M":
+        local = times.local
+        working = np.flatnonzero(rule.skips_weekends(steps, weekend))
+        eves, days = (local[at[working] - back].astype("M8[D]") for back in (1, 0))
+        rounds[working] = np.busday_count(eves, days) * DAY / steps[working]
+        if rule.given.in_office_hours:
+            rounds = calendars.office_hours_between(local[at - 1], local[at], rule.given.offset)
+    rounds = np.clip(np.nan_to_num(np.rint(rounds)), 1, 2.0**31)
+    if times.offsets is not None and not rule.given.in_office_hours:
+        # A season of whole days follows the local clock. Offsets that keep changing are no clock.
+        shifts = np.diff(times.offsets).astype(np.float64)
+        for row in np.flatnonzero((shifts[at - 1] != 0) & (steps < DAY)):
+            shift, step, span = shifts[at[row] - 1], steps[row], spans[row]
+            lone = abs(shift) <= HOUR and not shifts[at[row] - 1 - BLOCK : at[row] - 1].any()
+            on_grid = shift % step == 0 or (span + shift) % step == 0
+            if lone and on_grid and step * rule.season % DAY == 0:
+                rounds[row] = np.rint((span + shift) / step)
+    return rounds.astype(np.int64)

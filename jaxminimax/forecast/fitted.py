@@ -19,6 +19,14 @@ MAX_STATE_BYTES = 8 * 2**30
 # Rounds with no row, beyond ten for each row: in one series, and in all.
 MAX_GAP_ROUNDS, MAX_TOTAL_GAP_ROUNDS = 100_000, 10_000_000
 MAX_CALIBRATED_STEPS = 128
+CODED_DATE = (
+    "has a time that looks like a date in digits; give it as a date, or set freq to the step or to "
+    "'rows'"
+)
+TOO_SPARSE = (
+    "comes after too many steps with no row; correct the time, or give the step as freq, or "
+    "freq='rows' to take each row as one step"
+)
 
 Progress = Callable[[int], None]
 
@@ -88,7 +96,7 @@ def advance(
     predictions, states = batches.play(settings, states, y, _by_rows(progress, panel, y))
 
     stamps = np.full(len(predictions) + 1, np.nan)
-    stamps[places] = times.astype(np.float64)
+    stamps[places[::-1]] = times[::-1].astype(np.float64)  # A round's first row is the one played.
     kept = 200 + 3 * settings.season_length
     last = y._replace(values=np.arange(len(predictions))).select(np.arange(len(which)), kept)
     columns = [column[last.values] for column in (y.values, predictions, stamps)]
@@ -106,17 +114,17 @@ def advance(
     return new, np.append(predictions, np.nan)[places]
 
 
-def intervals(settings: Settings, fitted: Fitted, steps: int, levels: list[float]) -> NDArray:
-    """Half-widths `(levels, series, steps)`, calibrated on a replay of the recent rounds."""
+def intervals(settings: Settings, fitted: Fitted, rounds: NDArray, levels: list[float]) -> NDArray:
+    """Half-widths `(levels, series, steps)` so many `rounds` ahead, by replaying recent ones."""
     states = fitted.states
     errors = np.sqrt(states.scores[:, 0] / np.maximum(states.observations - 1, 1))
     guess = np.where(states.observations > 1, errors, np.abs(states.origin))
     y = fitted.recent._replace(values=fitted.recent.values[:, 0])
     y = _from_first_value(y, np.zeros(len(guess), bool))[0]
     # After a gap, the next round is that much further from the last value.
-    ahead = fitted.waiting[:, None] + np.arange(1, steps + 1)[None, :]
+    ahead = fitted.waiting[:, None] + rounds
     known = np.minimum(ahead, MAX_CALIBRATED_STEPS)
-    widths = np.empty((len(levels), len(guess), steps))
+    widths = np.empty((len(levels), *rounds.shape))
     for which, outcomes, forecasts in batches.replay(settings, y, int(known.max())):
         found = half_widths(outcomes, forecasts, levels, guess[which])
         widths[:, which] = np.take_along_axis(found, known[None, which] - 1, axis=2)
@@ -135,24 +143,20 @@ def _rounds(
 ) -> tuple[Clock, Ragged, NDArray[np.int64]]:
     """The clock after the rows, each round's outcome, and each row's round (-1 for none)."""
     rows = panel.times
-    panel.refuse(
-        coded_jumps(rows, rule),
-        "has a time that looks like a date in digits; give it as a date, or set freq to the step "
-        "or to 'rows'",
-    )
-    clock, elapsed = clock.advance(rows, rule, panel.layout.time_zone)
-    number = rows.running_sum(elapsed)
+    panel.refuse(coded_jumps(rows, rule), CODED_DATE)
+    behind = rows.spread(clock.behind)
+    clock, elapsed = clock.advance(panel.stamps, rows.lengths, rule)
+    number = rows.running_sum(elapsed) - behind
     sparse = number > rows.spread(11 * rows.lengths + MAX_GAP_ROUNDS)
     if elapsed.sum() > 11 * len(elapsed) + MAX_TOTAL_GAP_ROUNDS:
         sparse |= elapsed == elapsed.max()
-    panel.refuse(
-        sparse,
-        "comes after too many steps with no row; correct the time, or give the step as freq, or "
-        "freq='rows' to take each row as one step",
-    )
-    lengths = number[rows.starts[1:] - 1]
+    panel.refuse(sparse, TOO_SPARSE)
+    lengths = number[rows.starts[1:] - 1] + clock.behind
     y = Ragged.of(np.full(lengths.sum(), np.nan), lengths)
-    y.values[rows.spread(y.starts[:-1]) + number - 1] = panel.values
+    # When the clocks go back, a round has had its value by the time that its hour comes again.
+    places = rows.spread(y.starts[:-1]) + np.maximum(number, 0)
+    new = (np.diff(np.maximum.accumulate(places), prepend=0) > 0) & (number > 0)
+    y.values[places[new] - 1] = panel.values[new]
     y, dropped = _from_first_value(y, begun)
     number -= rows.spread(dropped)
     return clock, y, np.where(number > 0, rows.spread(y.starts[:-1]) + number - 1, -1)

@@ -13,6 +13,9 @@ from jaxminimax.forecast import batches, fitted, frames, reports, saving
 from jaxminimax.forecast.batches import Settings
 from jaxminimax.forecast.clock import Rule
 from jaxminimax.forecast.fitted import Fitted, Progress
+from jaxminimax.forecast.forks import refuse_if_forked
+from jaxminimax.times.stamps import Times
+from jaxminimax.times.steps import DAY
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_SEASON = 2_048
 MAX_STEPS = 4_096
+MAX_ROUNDS_AHEAD = 16_384
 MAX_FORECASTS = 50_000_000
 MAX_CAUTION = 1_000
 MAX_PANELS = 8
@@ -28,20 +32,20 @@ MAX_PANELS = 8
 class Forecaster:
     """Forecasts one series or many, by mixing tracking strategies as each series goes by.
 
-    Data is a 1-D array, or a long pandas or polars frame with one row for each id and time, or a
-    dict of such columns. Results are of the same kind. NaN and absent rows are gaps. Nothing is
-    fitted to later rows, and no series affects another. The arithmetic is in float64, whatever
-    JAX's setting.
+    Data is a 1-D array or Series, or a long pandas or polars frame with one row for each id and
+    time, or a dict of such columns. A pandas index of dates serves as the times. Results are of the
+    same kind, and arrays for a Series. NaN and absent rows are gaps. Nothing is fitted to later
+    rows, and no series affects another. The arithmetic is in float64, whatever JAX's setting.
 
     Args:
         season_length: The steps in one season, such as 12 for months; 1 for none.
-        freq: The step: a number, or a text such as "h", "D", "B" or "MS". By default it is read
-            from each series' times. With "rows", each row is one step, whatever its time.
+        freq: The step: a number, or the name of a pandas frequency such as "h", "B" or "MS". By
+            default it is read from each series' times. With "rows", each row is one step.
         caution: From 1 to 1000. Each member guards against outcomes that would surprise a Kalman
             filter with this many times its level noise. At 1 it is the Kalman filter of its own
             model. More lowers its worst-case regret, and raises the error on ordinary series.
-        id_col: The column that names each row's series. One series needs none.
-        time_col: The column of datetimes or numbers.
+        id_col: The column that names each row's series, or a list of them. One series needs none.
+        time_col: The column of datetimes, Periods or numbers.
         target_col: The column of values.
 
     Example:
@@ -56,18 +60,20 @@ class Forecaster:
         *,
         freq: str | float | None = None,
         caution: float = 3.0,
-        id_col: str = "unique_id",
+        id_col: str | Sequence[str] = "unique_id",
         time_col: str = "ds",
         target_col: str = "y",
     ) -> None:
         _check_count("season_length", season_length, MAX_SEASON)
         if not (isinstance(caution, Real) and 1 <= caution <= MAX_CAUTION):
             raise ValueError(f"caution must be a number from 1 to {MAX_CAUTION}, got {caution!r}")
-        self._names = frames.Names(id_col, time_col, target_col)
-        if len({*self._names}) < 3 or {id_col, time_col} & reports.RESERVED:
+        ids = tuple(id_col) if isinstance(id_col, list | tuple) else (id_col,)
+        self._names = frames.Names(ids, time_col, target_col)  # pyright: ignore[reportArgumentType]
+        keys = {*ids, time_col}
+        if not ids or len({*keys, target_col}) < len(ids) + 2 or keys & reports.RESERVED:
             raise ValueError(
                 "id_col, time_col and target_col must differ from each other and from the "
-                f"results' columns; got {tuple(self._names)}"
+                f"results' columns; got {(id_col, time_col, target_col)}"
             )
         self._settings = Settings(int(season_length), float(caution))
         self._rule = Rule.parse(freq, season_length)
@@ -104,13 +110,13 @@ class Forecaster:
         Earlier rows are not played again. If the rows are refused, nothing changes.
         """
         old = self._state()
-        if old.layout.kind == "array" and isinstance(data, Real):
-            data = [data]
-        self._advance(
-            old,
-            frames.continuing(frames.read(data, self._names), old.layout, old.clock.last),
-            progress,
+        panel = frames.read(
+            [data] if old.layout.bare and isinstance(data, Real) else data, self._names
         )
+        if (old.layout.kind, panel.layout.kind) == ("series", "array"):  # They take the next dates.
+            times = self._future(old, len(panel.rows))[0]
+            panel = panel._replace(layout=old.layout, stamps=times.take(0))
+        self._advance(old, frames.continuing(panel, old.layout, old.clock.last), progress)
         return self
 
     def one_step(self, data: Any, *, progress: Progress | None = None) -> Any:
@@ -123,7 +129,9 @@ class Forecaster:
             up to each series' first value, where there is nothing to predict from.
         """
         panel = frames.read(data, self._names)
-        predictions = fitted.one_step(self._settings, self._rule, panel, progress or _ignore)
+        refuse_if_forked()
+        rule = self._rule_for(panel.layout)
+        predictions = fitted.one_step(self._settings, rule, panel, progress or _ignore)
         return self._beside(data, panel, predictions)
 
     def predict(self, h: int, level: float | Sequence[float] | None = None) -> Any:
@@ -139,12 +147,12 @@ class Forecaster:
             no value gets NaN.
         """
         state = self._state()
-        results = self._forecast(state, h, level)
-        if state.layout.kind == "array" and level is None:
+        levels = _check_request(state, h, level)
+        times, rounds = self._future(state, int(h))
+        results = self._forecast(state, rounds, levels)
+        if state.layout.bare and level is None:
             return results["prediction"][0]
-        times = state.clock.future(h, self._rule, state.layout.time_zone)
-        columns = {self._names.time: times, **results}
-        return self._frame({name: column.ravel() for name, column in columns.items()}, h)
+        return self._frame(results, times)
 
     def report(self) -> Any:
         """One row for each series: its errors so far, its leading member and what that guarantees.
@@ -159,14 +167,12 @@ class Forecaster:
             - `leader_regret`, `leader_guarantee`: That member's one-step regret on its own view
               of the series, and the bound on it. Neither is the mixture's.
         """
-        return self._frame(reports.summary(self._settings, self._state().states), 1)
+        return self._frame(reports.summary(self._settings, self._state().states))
 
     def weights(self, top: int = 5) -> Any:
         """Each series' `top` members by weight: a frame of the id, `member` and `weight`."""
         _check_count("top", top, math.inf)
-        columns = reports.leaders(self._settings, self._state().states, top)
-        count = columns["weight"].shape[1]
-        return self._frame({name: column.ravel() for name, column in columns.items()}, count)
+        return self._frame(reports.leaders(self._settings, self._state().states, top))
 
     def plot(
         self,
@@ -185,16 +191,18 @@ class Forecaster:
             axes: Where to draw them. By default in a new figure.
         """
         state = self._state()
-        ids = [ids] if isinstance(ids, str | Real) else list(ids) or state.ids[:MAX_PANELS]
+        one = isinstance(ids, str | Real) or (isinstance(ids, tuple) and ids in state.ids)
+        ids = [ids] if one else list(ids) or state.ids[:MAX_PANELS]
         if unknown := [name for name in ids if name not in state.ids]:
             raise ValueError(f"there is no series {unknown[0]!r}")
         if len(ids) > MAX_PANELS:
             raise ValueError(f"a plot shows at most {MAX_PANELS} series, got {len(ids)}")
         which = np.array([state.ids.index(name) for name in ids])
         shown = fitted.take(state, which)
-        results = self._forecast(shown, h, level)
-        times = state.clock.future(h, self._rule, state.layout.time_zone)[which]
-        return reports.draw(shown, self._names, times, results, axes)
+        levels = _check_request(shown, h, level)
+        times, rounds = self._future(state, int(h))
+        results = self._forecast(shown, rounds[which], levels)
+        return reports.draw(shown, self._names, times.take(which), results, axes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the forecaster atomically, to a file of data and no code, as `jm.save` does.
@@ -208,6 +216,7 @@ class Forecaster:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Reads what `save` wrote. It goes on exactly as the saved one would have."""
+        refuse_if_forked()
         arguments, restore = saving.load(path)
         model = cls(**arguments)
         model._fitted = restore(model._settings)
@@ -216,38 +225,58 @@ class Forecaster:
     def _state(self) -> Fitted:
         if self._fitted is None:
             raise ValueError("the Forecaster has seen no data: call fit first")
+        refuse_if_forked()
         return self._fitted
+
+    def _rule_for(self, layout: frames.Layout) -> Rule:
+        """Periods of more than a day bring their own step."""
+        if self._freq is None and layout.time_type == "Period":
+            own = Rule.parse(layout.time_unit, self._settings.season_length)
+            return own if own.given.step > DAY else self._rule
+        return self._rule
+
+    def _future(self, state: Fitted, steps: int) -> tuple[Times, NDArray]:
+        return state.clock.future(steps, self._rule_for(state.layout), state.layout.time_zone)
 
     def _advance(
         self, old: Fitted | None, panel: frames.Panel, progress: Progress | None
     ) -> NDArray:
+        refuse_if_forked()
+        rule = self._rule_for((old or panel).layout)
         self._fitted, predictions = fitted.advance(
-            self._settings, self._rule, old, panel, progress or _ignore
+            self._settings, rule, old, panel, progress or _ignore
         )
         return predictions
 
-    def _forecast(self, state: Fitted, h: int, level: Any) -> dict[str, NDArray]:
-        _check_count("h", h, min(MAX_STEPS, MAX_FORECASTS // len(state.ids)))
-        levels = check_levels(level)
-        predictions = batches.forecast(self._settings, state.states, int(h))
-        results = {"prediction": predictions}
-        widths = fitted.intervals(self._settings, state, int(h), levels) if levels else ()
+    def _forecast(self, state: Fitted, rounds: NDArray, levels: list[float]) -> dict[str, NDArray]:
+        """The results so many `rounds` ahead, which pass over nights and days that are closed."""
+        most = min(MAX_ROUNDS_AHEAD, MAX_FORECASTS // len(state.ids))
+        if (furthest := int(rounds.max())) > most:
+            raise ValueError(
+                f"the last forecast is {furthest:,} steps ahead, with those that have no rows, and "
+                f"the limit is {most:,}; forecast fewer, or set freq to 'rows'"
+            )
+        every = batches.forecast(self._settings, state.states, furthest)
+        results = {"prediction": (predictions := np.take_along_axis(every, rounds - 1, axis=1))}
+        widths = fitted.intervals(self._settings, state, rounds, levels) if levels else ()
         for percent, width in zip(levels, widths, strict=True):
             results[f"lo-{percent:.10g}"] = predictions - width
             results[f"hi-{percent:.10g}"] = predictions + width
         return results
 
-    def _frame(self, columns: dict[str, NDArray], each: int) -> Any:
+    def _frame(self, results: dict[str, NDArray], times: Times | None = None) -> Any:
         state = self._state()
-        ids = np.array(state.ids, object if isinstance(state.ids[-1], str) else None)
-        return frames.write(
-            state.layout, self._names, {self._names.id: ids.repeat(each), **columns}
-        )
+        return frames.write(state.layout, self._names, state.ids, times, results)
 
     def _beside(self, data: Any, panel: frames.Panel, predictions: NDArray) -> Any:
         unsorted = np.empty_like(predictions)
         unsorted[panel.rows] = predictions
         return frames.with_column(data, panel.layout, "prediction", unsorted)
+
+
+def next_times(model: Forecaster, h: int) -> Times:
+    """The times of `predict`, with the local offsets that a dict of results has no room for."""
+    return model._future(model._state(), h)[0]
 
 
 def check_levels(level: Any) -> list[float]:
@@ -261,6 +290,11 @@ def check_levels(level: Any) -> list[float]:
     if len(levels := sorted(set(map(float, given)))) > 20:
         raise ValueError(f"give at most 20 levels, got {len(levels)}")
     return levels
+
+
+def _check_request(state: Fitted, h: int, level: Any) -> list[float]:
+    _check_count("h", h, min(MAX_STEPS, MAX_FORECASTS // len(state.ids)))
+    return check_levels(level)
 
 
 def _check_count(name: str, value: Any, most: float) -> None:

@@ -1,17 +1,22 @@
 """From the user's array or long dataframe to checked, sorted series, and back."""
 
 from collections.abc import Mapping
-from datetime import UTC, date, datetime
+from datetime import timezone
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxminimax.codes import combine
 from jaxminimax.extras import install_command
 from jaxminimax.forecast.ragged import Ragged
+from jaxminimax.times.columns import read_column
+from jaxminimax.times.stamps import BadTime, Times
+from jaxminimax.times.text import are_times
+from jaxminimax.times.zones import in_zone
 
 try:
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 except ModuleNotFoundError as error:
     error.add_note(f"Forecasts need an extra. Run: {install_command('forecast')}")
     raise
@@ -29,49 +34,62 @@ class BadRow(ValueError):
 class Names(NamedTuple):
     """The columns of a long frame."""
 
-    id: str
+    ids: tuple[str, ...]
     time: str
     target: str
+
+
+class IdType(NamedTuple):
+    """The narwhals type of a column of ids, and its members if it is an Enum."""
+
+    name: str
+    categories: tuple[str, ...] = ()
 
 
 class Layout(NamedTuple):
     """What kind of input there was, in terms that can be saved.
 
     Attributes:
-        kind: "array", "dict", or the dataframe's library.
-        id_type: The narwhals type of the ids, or "" if there is no such column.
-        time_type: The narwhals type of the times.
-        time_unit: The unit of datetimes.
+        kind: "array", "series" for a Series with dates, "dict", or the dataframe's library.
+        id_types: One for each column of ids.
+        time_type: The narwhals type of the times, or "Period".
+        time_unit: The unit of datetimes, or the frequency of Periods.
         time_zone: Their zone, if they have one.
-        categories: The members of an Enum of ids.
     """
 
     kind: str
-    id_type: str = ""
+    id_types: tuple[IdType, ...] = ()
     time_type: str = "Int64"
     time_unit: str = "us"
     time_zone: str | None = None
-    categories: tuple[str, ...] = ()
+
+    @property
+    def bare(self) -> bool:
+        """Whether there was one series with no columns, whose results are arrays."""
+        return self.kind in ("array", "series")
 
 
 class Panel(NamedTuple):
-    """Rows sorted by id and then by time. Datetimes are in microseconds, and in UTC if zoned."""
+    """Rows sorted by id and then by time. With several columns of ids, an id is a tuple."""
 
     layout: Layout
     ids: list[Any]
-    times: Ragged
+    stamps: Times
+    starts: NDArray[np.int64]  # Of the series.
     values: NDArray[np.float64]
     rows: NDArray[np.int64]  # Where each stood in the input.
+
+    @property
+    def times(self) -> Ragged:
+        return Ragged(self.stamps.values, self.starts)
 
     def describe(self, at: int) -> str:
         """Names the row that was sorted to position `at`."""
         if self.layout.kind == "array":
             return f"row {self.rows[at]}"
-        name = self.ids[np.searchsorted(self.times.starts, at, "right") - 1]
-        time = self.times.values[at]
-        time = np.datetime_as_string(time, "auto") if time.dtype.kind == "M" else time
-        series = f"series {name!r}, " * bool(self.layout.id_type)
-        return f"row {self.rows[at]} ({series}time {time}{' UTC' * bool(self.layout.time_zone)})"
+        name = self.ids[np.searchsorted(self.starts, at, "right") - 1]
+        series = f"series {name!r}, " * bool(self.layout.id_types)
+        return f"row {self.rows[at]} ({series}time {self.stamps.show(at)})"
 
     def refuse(self, bad: NDArray[np.bool_], complaint: str) -> None:
         """Raises for the input's first row that is `bad`, if there is one."""
@@ -83,7 +101,7 @@ class Panel(NamedTuple):
 
 
 def read(data: Any, names: Names) -> Panel:
-    """Reads a 1-D array, a long dataframe, or a dict of such a frame's columns.
+    """Reads a 1-D array, a Series, a long dataframe, or a dict of such a frame's columns.
 
     Raises:
         ValueError: Naming the cause and the first row that shows it, counted from 0.
@@ -92,15 +110,17 @@ def read(data: Any, names: Names) -> Panel:
     values = _numbers(columns[names.target], names.target)
     if not len(values):
         raise ValueError("the data has no rows")
-    ids, codes = _ids(columns[names.id], names.id) if layout.id_type else ([""], None)
-    codes = np.zeros(len(values), np.int64) if codes is None else codes
-    times, layout = _times(columns[names.time], names.time, layout)
+    ids, codes = (
+        _keys(columns, names.ids) if layout.id_types else ([""], np.zeros(len(values), int))
+    )
+    stamps, layout = _times(columns[names.time], names.time, layout)
 
-    rows = np.lexsort((times, codes))
-    codes, times = codes[rows], times[rows]
-    panel = Panel(layout, ids, Ragged.of(times, np.bincount(codes)), values[rows], rows)
-    repeated = np.concatenate([[False], (times[1:] == times[:-1]) & (codes[1:] == codes[:-1])])
-    advice = "" if layout.id_type else f", or name the series in a column {names.id!r} (id_col)"
+    rows = np.lexsort((stamps.values, codes))
+    codes, stamps = codes[rows], stamps.take(rows)
+    times = Ragged.of(stamps.values, np.bincount(codes))
+    panel = Panel(layout, ids, stamps, times.starts, values[rows], rows)
+    repeated = (times.values == np.roll(times.values, 1)) & (times.places() > 0)
+    advice = "" if layout.bare else ", or give id_col every column that tells the series apart"
     panel.refuse(repeated, f"has a repeated timestamp; drop or combine such rows{advice}")
     panel.refuse(np.isinf(panel.values), "is infinite; give NaN for a missing value")
     panel.refuse(np.abs(panel.values) > MAX_VALUE, f"is past {MAX_VALUE:g}; use larger units")
@@ -109,22 +129,26 @@ def read(data: Any, names: Names) -> Panel:
 
 def continuing(panel: Panel, fitted: Layout, last: NDArray) -> Panel:
     """New rows, checked and timed like those fitted, whose `last` times are given."""
-    new, times = panel.layout, panel.times.values
-    if (new.kind == "array") != (fitted.kind == "array"):
-        raise ValueError(f"give {'an array' if fitted.kind == 'array' else 'a frame'}, as to fit")
-    if bool(new.id_type) != bool(fitted.id_type):
+    new, stamps = panel.layout, panel.stamps
+    if fitted.kind == "array" and new.bare:
+        places = Times(last[0] + 1 + np.arange(len(panel.rows)))
+        return panel._replace(layout=fitted, stamps=places)
+    if new.kind == "array" or fitted.kind == "array":
+        raise ValueError(f"give {'an array' if fitted.bare else 'a frame'}, as to fit")
+    if len(new.id_types) != len(fitted.id_types):
         raise ValueError("the new rows must have ids if the fitted ones had, and only then")
-    got, wanted = _time_kind(times, new), _time_kind(last, fitted)
+    got, wanted = _time_kind(stamps.values, new), _time_kind(last, fitted)
     if got != wanted and (got, wanted) != ("integers", "floats"):
         raise ValueError(f"the new times are {got}, but {wanted} were fitted")
-    times = times + last[0] + 1 if fitted.kind == "array" else times.astype(last.dtype)
-    layout = new._replace(time_zone=fitted.time_zone)
-    return panel._replace(layout=layout, times=panel.times._replace(values=times))
+    stamps = stamps._replace(values=stamps.values.astype(last.dtype, copy=False))
+    if fitted.time_zone not in (None, "UTC", new.time_zone):
+        stamps = in_zone(stamps.values, fitted.time_zone)
+    return panel._replace(layout=new._replace(time_zone=fitted.time_zone), stamps=stamps)
 
 
 def with_column(data: Any, layout: Layout, name: str, values: NDArray) -> Any:
     """The input with one more column, or for an array that column alone."""
-    if layout.kind == "array":
+    if layout.bare:
         return values
     frame = data if layout.kind == "dict" else nw.from_native(data, eager_only=True)
     if name in (frame if layout.kind == "dict" else frame.columns):
@@ -134,25 +158,42 @@ def with_column(data: Any, layout: Layout, name: str, values: NDArray) -> Any:
     return frame.with_columns(nw.new_series(name, values, backend=layout.kind)).to_native()  # pyright: ignore
 
 
-def write(layout: Layout, names: Names, columns: dict[str, NDArray]) -> Any:
-    """A frame of the input's kind, with its types of id and time. Arrays get a dict."""
-    keys = [names.id] * (not layout.id_type) + [names.time] * (layout.kind == "array")
-    columns = {name: column for name, column in columns.items() if name not in keys}
-    if layout.kind in ("array", "dict"):
+def write(
+    layout: Layout, names: Names, ids: list[Any], times: Times | None, results: dict[str, NDArray]
+) -> Any:
+    """A frame of the input's kind, with its types of id and time. Arrays get a dict.
+
+    The times and the results have one row for each id, which is repeated for their columns.
+    """
+    columns: dict[str, Any] = {}
+    each = next(iter(results.values())).size // len(ids)
+    parts = zip(*ids, strict=True) if len(layout.id_types) > 1 else [ids] * len(layout.id_types)
+    for name, cells in zip(names.ids, parts, strict=False):
+        mixed = any(isinstance(cell, str) for cell in cells)
+        columns[name] = np.array(cells, object if mixed else None).repeat(each)
+    if times and not layout.bare:
+        columns[names.time] = times.values.ravel()
+    columns |= {name: column.ravel() for name, column in results.items()}
+    if layout.bare or layout.kind == "dict":
         return columns
     frame = nw.from_dict(columns, backend=layout.kind)  # pyright: ignore[reportArgumentType]
-    if layout.id_type == "Enum":
-        frame = frame.with_columns(nw.col(names.id).cast(nw.Enum(layout.categories)))
-    elif layout.id_type.startswith(("Int", "UInt", "Categorical")):
-        frame = frame.with_columns(nw.col(names.id).cast(getattr(nw, layout.id_type)))
-    if names.time in columns:
-        frame = frame.with_columns(_as_given(frame[names.time], layout))
+    for name, (id_type, categories) in zip(names.ids, layout.id_types, strict=False):
+        if id_type == "Enum":
+            frame = frame.with_columns(nw.col(name).cast(nw.Enum(categories)))
+        elif id_type.startswith(("Int", "UInt", "Categorical")):
+            frame = frame.with_columns(nw.col(name).cast(getattr(nw, id_type)))
+    if times:
+        frame = frame.with_columns(_as_given(frame[names.time], times, layout))
     return frame.to_native()
 
 
 def in_order(ids: list[Any]) -> list[Any]:
     """The distinct ids, sorted."""
-    return sorted(set(ids), key=lambda name: (isinstance(name, str), name))
+
+    def rank(name: Any) -> tuple:
+        return tuple(map(rank, name)) if isinstance(name, tuple) else (isinstance(name, str), name)
+
+    return sorted(set(ids), key=rank)
 
 
 def _time_kind(times: NDArray, layout: Layout) -> str:
@@ -160,64 +201,103 @@ def _time_kind(times: NDArray, layout: Layout) -> str:
     return {"M": dates, "i": "integers", "f": "floats"}[times.dtype.kind]
 
 
-def _as_given(times: nw.Series, layout: Layout) -> nw.Series:
+def _as_given(column: nw.Series, times: Times, layout: Layout) -> nw.Series:
+    if layout.time_type == "Period":
+        return nw.from_native(column.to_native().dt.to_period(layout.time_unit), series_only=True)
     if layout.time_type == "Datetime":
-        times = times.cast(nw.Datetime(layout.time_unit))  # pyright: ignore[reportArgumentType]
-        if layout.time_zone:
-            return times.dt.replace_time_zone("UTC").dt.convert_time_zone(layout.time_zone)
+        column = column.cast(nw.Datetime(layout.time_unit))  # pyright: ignore[reportArgumentType]
+        if zone := layout.time_zone:
+            column = column.dt.replace_time_zone("UTC")
+            if layout.kind != "pandas":  # The others know zones only by name.
+                return column.dt.convert_time_zone("UTC" if zone.startswith("UTC") else zone)
+            if zone == "UTC" and len(offsets := np.unique(times.local - times.values)) == 1:
+                zone = timezone(offsets[0].item())
+            return nw.from_native(column.to_native().dt.tz_convert(zone), series_only=True)
     elif layout.time_type == "Int32" or (layout.time_type == "Date" and layout.kind != "pandas"):
-        return times.cast(getattr(nw, layout.time_type))
-    return times
+        return column.cast(getattr(nw, layout.time_type))
+    return column
 
 
-def _columns(data: Any, names: Names) -> tuple[Layout, dict[str, NDArray]]:
+def _columns(data: Any, names: Names) -> tuple[Layout, dict[str, Any]]:
     if isinstance(data, Mapping):
-        columns = {name: np.asarray(data[name]) for name in _present(list(data), names)}
-        if len({column.shape for column in columns.values()}) > 1 or columns[names.time].ndim != 1:
+        columns = {name: data[name] for name in _present(list(data), names)}
+        arrays = {
+            n: c.values if isinstance(c, Times) else np.asarray(c) for n, c in columns.items()
+        }
+        if len({array.shape for array in arrays.values()}) > 1 or arrays[names.time].ndim != 1:
             raise ValueError("the columns must be 1-D arrays of one length")
-        return Layout("dict", "Object" * (names.id in columns)), columns
+        id_types = tuple(IdType("Object") for name in names.ids if name in columns)
+        return Layout("dict", id_types), arrays | {names.time: columns[names.time]}
     frame = nw.from_native(data, pass_through=True, allow_series=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("a lazy frame has no rows yet: collect it first")
+    index = nw.maybe_get_index(frame) if isinstance(frame, nw.DataFrame | nw.Series) else None
     if isinstance(frame, nw.DataFrame):
-        columns = {name: _array(frame[name]) for name in _present(frame.columns, names)}
-        return _layout(frame, names), columns
+        return _frame_columns(frame, _levels(index, names), names)
     if np.ma.isMaskedArray(data):
         data = data.tolist()  # Gives None where it is masked.
-    index = nw.maybe_get_index(frame) if isinstance(frame, nw.Series) else None
-    if index is not None and index.dtype.kind == "M" and not (index[1:] > index[:-1]).all():
-        raise ValueError("the Series' times are unsorted or repeated; sort it, or give a frame")
     y = _array(frame) if isinstance(frame, nw.Series) else np.asarray(data)
     if y.ndim != 1:
         got = f"shape {y.shape}" if y.ndim else type(data).__name__
         raise ValueError(f"give one series as a 1-D array, or several as a long frame; got {got}")
-    return Layout("array"), {names.time: np.arange(len(y)), names.target: y}
+    if index is None or (times := _levels(index, names, by_name=False).get(names.time)) is None:
+        return Layout("array"), {names.time: np.arange(len(y)), names.target: y}
+    if index.nlevels > 1:
+        raise ValueError("the Series has an index of several levels; give it as a frame")
+    return Layout("series"), {names.time: times, names.target: y}
+
+
+def _levels(index: Any, names: Names, by_name: bool = True) -> dict[str, Any]:
+    """The levels of a pandas index that stand for columns. One of dates is the times."""
+    levels = [] if index is None else [index.get_level_values(i) for i in range(index.nlevels)]
+    dated = [(names.time, level) for level in levels if _holds_dates(level)]
+    named = [(level.name, level) for level in levels if by_name and level.name is not None]
+    return dict(dated[:1] + named)
+
+
+def _holds_dates(index: Any) -> bool:
+    if index.inferred_type == "string":  # As `read_csv` leaves them.
+        return are_times([str(cell).strip() for cell in index[:100]])
+    return index.inferred_type in ("datetime64", "datetime", "date", "period")
+
+
+def _frame_columns(
+    frame: nw.DataFrame, levels: dict[str, Any], names: Names
+) -> tuple[Layout, dict[str, Any]]:
+    def series(name: str) -> nw.Series:
+        if name in frame.columns:
+            return frame.get_column(name)
+        return nw.from_native(levels[name].to_series(name=name), series_only=True)
+
+    given = {name: series(name) for name in _present([*frame.columns, *levels], names)}
+    id_types = tuple(
+        IdType(type(dtype).__name__, tuple(dtype.categories) if isinstance(dtype, nw.Enum) else ())
+        for dtype in (given[name].dtype for name in names.ids if name in given)
+    )
+    times = given.pop(names.time)
+    unit, zone = getattr(times.dtype, "time_unit", "us"), getattr(times.dtype, "time_zone", None)
+    layout = Layout(frame.implementation.value, id_types, type(times.dtype).__name__, unit)
+    if layout.kind == "pandas":
+        times = times.to_native()
+    elif zone:
+        instants = times.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        times = in_zone(_times(instants, names.time, layout)[0].values, zone)
+    else:
+        times = _array(times)
+    return layout, {name: _array(column) for name, column in given.items()} | {names.time: times}
 
 
 def _present(columns: list[Any], names: Names) -> list[str]:
     """The columns to read. A frame of one series needs no ids, unless they were asked for."""
-    for name, argument in zip(names, ("id_col", "time_col", "target_col"), strict=True):
-        if name not in columns and (argument, name) != ("id_col", "unique_id"):
+    wanted = {**dict.fromkeys(names.ids, "id_col"), names.time: "time_col"}
+    for name, argument in (wanted := wanted | {names.target: "target_col"}).items():
+        if name not in columns and (argument, names.ids) != ("id_col", ("unique_id",)):
             raise ValueError(f"there is no column {name!r}; set {argument} to one of {columns}")
-    return [name for name in names if name in columns]
-
-
-def _layout(frame: nw.DataFrame, names: Names) -> Layout:
-    id_, time = frame.schema.get(names.id), frame.schema[names.time]
-    return Layout(
-        frame.implementation.value,
-        "" if id_ is None else type(id_).__name__,
-        type(time).__name__,
-        getattr(time, "time_unit", "us"),
-        getattr(time, "time_zone", None),
-        tuple(id_.categories) if isinstance(id_, nw.Enum) else (),
-    )
+    return [name for name in wanted if name in columns]
 
 
 def _array(column: nw.Series) -> NDArray:
     """A column in NumPy, with NaN, NaT or None for each null."""
-    if isinstance(column.dtype, nw.Datetime) and column.dtype.time_zone:
-        column = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     array = column.to_numpy()
     return np.where(column.is_null().to_numpy(), None, array) if array.dtype == object else array  # pyright: ignore
 
@@ -238,6 +318,15 @@ def _number(cell: Any, row: int, name: str) -> float:
         raise ValueError(f"row {row} of {name!r} is not a number: {cell!r:.60}") from None
 
 
+def _keys(columns: dict[str, Any], names: tuple[str, ...]) -> tuple[list[Any], NDArray[np.int64]]:
+    """The sorted ids, and each row's position among them."""
+    parts = [_ids(columns[name], name) for name in names]
+    if len(parts) == 1:
+        return parts[0]
+    firsts, codes = combine([codes for _, codes in parts])
+    return [tuple(ids[own[row]] for ids, own in parts) for row in firsts], codes
+
+
 def _ids(column: NDArray, name: str) -> tuple[list[Any], NDArray[np.int64]]:
     # Rows mostly come in runs of one id, and only the first of each is looked at in Python.
     firsts = np.flatnonzero(np.concatenate([[True], column[1:] != column[:-1]]))
@@ -250,32 +339,17 @@ def _ids(column: NDArray, name: str) -> tuple[list[Any], NDArray[np.int64]]:
     return ids, np.repeat([code[cell] for cell in cells], np.diff(firsts, append=len(column)))
 
 
-def _times(column: NDArray, name: str, layout: Layout) -> tuple[NDArray, Layout]:
-    if column.dtype.kind in "OU":
-        column, zoned = _parse_times(column.tolist(), name)
-        layout = layout._replace(time_type="Datetime", time_zone="UTC" if zoned else None)
-    if column.dtype.kind not in "iufM":
-        raise ValueError(f"{name!r} must hold datetimes or numbers, not {column.dtype}")
-    if not (known := np.isfinite(column)).all():
-        raise ValueError(f"row {np.argmin(known)} of {name!r} has no time")
-    wanted = {"M": "datetime64[us]", "f": np.float64}.get(column.dtype.kind, np.int64)
-    return column.astype(wanted, copy=False), layout
-
-
-def _parse_times(cells: list[Any], name: str) -> tuple[NDArray[np.datetime64], bool]:
-    """Dates, datetimes or ISO 8601 text, and whether they have UTC offsets."""
-    instants, zoned = {}, None
-    for row, cell in enumerate(cells):
-        if cell in instants:
-            continue
-        try:
-            time = datetime.fromisoformat(cell.isoformat() if isinstance(cell, date) else cell)
-        except (TypeError, ValueError):
-            raise ValueError(
-                f"row {row} of {name!r} is not a datetime or an ISO 8601 text: {cell!r:.60}"
-            ) from None
-        if zoned == (time.tzinfo is None):
-            raise ValueError(f"row {row} of {name!r} mixes times with and without a UTC offset")
-        zoned = time.tzinfo is not None
-        instants[cell] = np.datetime64(time.astimezone(UTC).replace(tzinfo=None) if zoned else time)
-    return np.array([instants[cell] for cell in cells], "datetime64[us]"), bool(zoned)
+def _times(column: Any, name: str, layout: Layout) -> tuple[Times, Layout]:
+    try:
+        times = read_column(column)
+    except BadTime as error:
+        cell = np.asarray(column)[error.row : error.row + 1].astype(str)[0]
+        advice = "; convert the column to datetimes first" * bool(error.setting)
+        problem = f"has {str(cell)!r:.60}, which {error.complaint}{advice}"
+        problem = "has no time" if cell in ("None", "nan", "NaT", "<NA>") else problem
+        raise ValueError(f"row {error.row} of {name!r} {problem}") from None
+    if str(getattr(column, "dtype", "")).startswith("period"):
+        layout = layout._replace(time_type="Period", time_unit=column.array.freqstr)
+    elif times.values.dtype.kind == "M" and layout.time_type != "Date":
+        layout = layout._replace(time_type="Datetime")
+    return times, layout._replace(time_zone=times.zone)

@@ -11,6 +11,7 @@ from jaxminimax.forecast.batches import Settings
 from jaxminimax.forecast.fitted import Fitted
 from jaxminimax.forecast.frames import Names
 from jaxminimax.forecast.mixture import MEMBER_NAMES, Mixture
+from jaxminimax.times.stamps import Times
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,7 +46,7 @@ def leaders(settings: Settings, states: Mixture, top: int) -> dict[str, NDArray]
 def draw(
     fitted: Fitted,
     names: Names,
-    times: NDArray,
+    times: Times,
     results: dict[str, NDArray],
     panels: Sequence["Axes"],
 ) -> "Figure":
@@ -62,8 +63,8 @@ def draw(
             results["prediction"][i],
             {f"{p}%": (results[f"lo-{p}"][i], results[f"hi-{p}"][i]) for p in levels},
             one_step=predictions,
-            times=np.concatenate([stamps.astype(times.dtype), times[i]]),
-            title=title(str(fitted.ids[i]) or names.target, own, naive),
+            times=np.concatenate([stamps.astype(times.values.dtype), times.values[i]]),
+            title=title(_shown(fitted.ids[i]) or names.target, own, naive),
             xlabel=names.time + " (UTC)" * bool(fitted.layout.time_zone),
             ylabel=names.target,
             axes=axes,
@@ -75,6 +76,10 @@ def title(name: str, error: float, naive_error: float) -> str:
     """A panel's heading."""
     errors = f": one-step error {error:.4g}, against {naive_error:.4g} for the last value"
     return name[:40] + errors * bool(np.isfinite(error))
+
+
+def _shown(name: object) -> str:
+    return " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
 
 
 def _errors(states: Mixture) -> NDArray:

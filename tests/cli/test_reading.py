@@ -106,7 +106,6 @@ def test_the_message_names_the_option_that_settles_it(read, content, message, op
         (CLEAN.replace("-3.25", "inf"), "row 3 has 'inf' in column 'sales'"),
         (CLEAN.replace("1200.5", "1_2"), "row 1 has '1_2'"),
         (CLEAN.replace("1200.5", "(-1)"), r"row 1 has '\(-1\)'"),
-        ("year,month,v\n2023,Jan,1\n2023,Feb,2\n2024,Jan,3\n2024,Feb,4\n", "same time as row 1"),
         (CLEAN.replace("1200.5", "oops"), "row 1 has 'oops' in column 'sales'"),
         (CLEAN.replace("1200.5", "1,200.5"), "row 1 has more cells"),
         (CLEAN + "Total,1197.25\n", "row 4 has 'Total' in column 'date'"),
@@ -158,7 +157,7 @@ def test_evidence_and_faults_far_down_a_file_count(read):
     ],
 )
 def test_times_keep_their_instants(read, earlier, later, expected):
-    table = read(f"when,v\n{later},2\n{earlier},1\n", time="when")
+    table = read(f"when,v\n{later},2\n{earlier},1\n", time=["when"])
     assert table.values["v"].tolist() == [1, 2]
     assert table.times[0] == np.datetime64(expected)
     assert table.utc == ("+" in earlier)
@@ -184,7 +183,7 @@ def test_roles_are_guessed(read, content, time, columns):
 
 
 def test_names_match_in_any_letter_case(read):
-    table = read(CLEAN.upper(), column=["Sales"], time="date")
+    table = read(CLEAN.upper(), column=["Sales"], time=["date"])
     assert (table.time_name, list(table.values)) == ("DATE", ["SALES"])
     with pytest.raises(ValueError, match=r"no column 'sale' for --column.*'date', 'sales'"):
         read(CLEAN, column=["sale"])
@@ -196,7 +195,7 @@ def test_one_column_keeps_its_gaps(read):
 
 @pytest.mark.parametrize(
     ("header", "options"),
-    [("unique_id,ds,y", {}), ("shop,date,y", {}), ("a,b,y", {"id": "a", "time": "b"})],
+    [("unique_id,ds,y", {}), ("shop,date,y", {}), ("a,b,y", {"id": ["a"], "time": ["b"]})],
 )
 def test_long_files_are_grouped_and_sorted(read, header, options):
     table = read(f"{header}\nNA,2,20\nb,1,1\nNA,1,10\n b,2,2\nb,3,3\n", **options)
@@ -206,7 +205,7 @@ def test_long_files_are_grouped_and_sorted(read, header, options):
 
 def test_the_id_is_found_among_other_words(read):
     rows = "x,same,a,1,1\ny,same,a,2,2\nz,same,b,1,3\nw,same,b,2,4\n"
-    assert read("note,unit,shop,t,v\n" + rows).id_name == "shop"
+    assert read("note,unit,shop,t,v\n" + rows).id_columns.keys() == {"shop"}
 
 
 def test_names_may_begin_with_a_digit(read):

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 from jaxminimax.cli.writing import PICTURES, TABLES, Labels, drafts, write_table
+from jaxminimax.times.stamps import Times
+from jaxminimax.times.zones import in_zone
 
 NAMES = ["=1+1", "+a", "-a", "@a", "-7", 'a,"b"']
 
@@ -47,13 +49,15 @@ def test_parquet_keeps_names_as_they_are(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("time", "utc", "written"),
+    ("time", "zone", "written"),
     [
-        ("2024-01-31T00:00", False, "2024-01-31"),
-        ("2024-01-31T01:30", False, "2024-01-31 01:30:00"),
-        ("2024-01-31T00:00", True, "2024-01-31 00:00:00+00"),
+        ("2024-01-31T00:00", None, "2024-01-31"),
+        ("2024-01-31T01:30", None, "2024-01-31 01:30:00"),
+        ("2024-01-31T00:00", "UTC", "2024-01-31 00:00:00+00"),
+        ("2024-01-31T00:00", "America/St_Johns", "2024-01-30 20:30:00-03:30"),
     ],
 )
-def test_times_are_written_in_iso_form(tmp_path, time, utc, written):
-    write_table(tmp_path / "out.csv", [("t", np.array([time], "datetime64"))], [], utc=utc)
+def test_times_are_written_in_iso_form(tmp_path, time, zone, written):
+    times = np.array([time], "M8[us]")
+    write_table(tmp_path / "out.csv", [("t", in_zone(times, zone) if zone else Times(times))], [])
     assert (tmp_path / "out.csv").read_text() == f"t\n{written}\n"

@@ -77,6 +77,25 @@ def test_every_kind_of_array_has_its_gaps(y):
     np.testing.assert_array_equal(Forecaster().one_step(y), Forecaster().one_step([1, np.nan, 3]))
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+def test_several_columns_name_a_series(library, tmp_path):
+    keys = {"shop": ["x"] * 14 + ["w"] * 14, "item": [2, 10] * 14}
+    frame = library.DataFrame(keys | {"ds": np.arange(28) // 2 % 7, "y": Y.ravel()})
+    model = Forecaster(id_col=["shop", "item"]).fit(frame[:20])
+    model.save(tmp_path / "model")
+    found = Forecaster.load(tmp_path / "model").update(frame[20:]).predict(1)
+    assert [*zip(found["shop"], found["item"], strict=True)] == [
+        ("w", 2),
+        ("w", 10),
+        ("x", 2),
+        ("x", 10),
+    ]
+    solo = [Forecaster().fit(Y[i, j::2]).predict(1)[0] for i in (1, 0) for j in (0, 1)]
+    np.testing.assert_allclose(found["prediction"], solo)
+    assert found["item"].dtype == frame["item"].dtype
+    assert model.plot(1, None, ("x", 10)).axes[0].get_title("left").startswith("x 10")
+
+
 def test_an_absent_row_is_a_gap():
     frame = pl.DataFrame(COLUMNS).filter(pl.col("ds") != MONTHS[6], unique_id="b")
     expected = Forecaster(4).one_step(np.where(np.arange(14) == 6, np.nan, Y[0]))
@@ -111,8 +130,9 @@ def test_utc_offsets_keep_their_instants(form):
         ({"y": ["1", None, "n/a", "x"]}, "row 2 of 'y' is not a number: 'n/a'"),
         ({"ds": [1, None, 3, 4]}, "row 1 of 'ds' has no time"),
         ({"ds": [datetime(2020, 1, d) for d in (1, 2, 3)] + [None]}, "row 3 of 'ds' has no time"),
-        ({"ds": ["2020-01-01", "01/02/2020", "", ""]}, "row 1 of 'ds' is not a datetime"),
-        ({"ds": ["2020-01-01T00Z", "2020-01-02", "", ""]}, "row 1 of 'ds' mixes times"),
+        ({"ds": ["2020-01-01", "01/02/2020", "", ""]}, "row 1 of 'ds' .* is not a time"),
+        ({"ds": ["2020-01-01T00Z", *["2020-01-02"] * 3]}, "row 1 of 'ds' .* mixes times"),
+        ({"ds": ["2020-07-01 12:00 IST"] * 4}, "row 0 of 'ds' .* letters IST"),
         ({"unique_id": ["a", "a", None, "a"]}, "row 2 of 'unique_id'"),
         ({"ds": [202011, 202012, 202101, 202102]}, "row 2 .* looks like a date"),
         ({"ds": [1, 2, 3, 10**9]}, "row 3 .* too many steps"),
@@ -131,7 +151,7 @@ def test_bad_cells_name_the_first_row(library, change, message):
         (pl.DataFrame(COLUMNS).clear(), "no rows"),
         (Y, r"1-D array.*\(2, 14\)"),
         ("sales.csv", "got str"),
-        (pd.Series([1, 2], pd.to_datetime(MONTHS[1::-1])), "unsorted or repeated"),
+        (pd.Series([1, 2], pd.to_datetime(MONTHS[:1] * 2)), "repeated timestamp"),
         (
             {"unique_id": np.arange(900) // 3, "ds": [0, 1, 90_000] * 300, "y": [1] * 900},
             "too many",

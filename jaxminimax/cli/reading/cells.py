@@ -1,4 +1,4 @@
-"""From a column of text in the SQL table `cells` to numbers, times or names.
+"""From a column of text in the SQL table `cells` to numbers or names.
 
 A column can be read in several ways, each an SQL expression that is NULL where it does not
 apply. A way is taken only if it fits every row and no other such way disagrees with it.
@@ -16,18 +16,6 @@ from jaxminimax.cli.reading.sheet import HEAD_ROWS, SPACES, missing_spellings
 
 MAX_NAMES = 1_000_000
 
-# With every mark between the day, month and year turned into a space.
-DATE_ORDERS = {
-    "day-first": ["%d %m %Y", "%d %b %Y", "%d %B %Y"],
-    "month-first": ["%m %d %Y", "%b %d %Y", "%B %d %Y"],
-    "year-first": ["%Y %m %d"],
-}
-CLOCKS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
-MONTHS = ["%Y-%m", "%Y/%m", "%m/%Y", "%m.%Y", "%b %Y", "%B %Y", "%b-%Y", "%Y-%b", "%Y %b"]
-# 20240131, 31012024 and 01.2024, the last two of which would sort wrongly as numbers.
-DATE_LIKE_NUMBER = r"[12]\d{3}[01]\d[0-3]\d|\d{3,4}(19|20)\d\d|\d\d?\.(19|20)\d\d"
-WITH_OFFSET = "with a UTC offset"
-
 
 @dataclass(frozen=True)
 class Column:
@@ -36,46 +24,48 @@ class Column:
     db: Connection
     sql: str
     name: str
+    separator: str | None = None
 
     def cell(self, row: int) -> str:
         """Says which cell is in a row, counted from 0, for a message."""
         [(text,)] = self.db.execute(f"SELECT {self.sql} FROM cells WHERE rowid = {row}").fetchall()
         return f"row {row + 1} has {repr(text[:40]) if text else 'nothing'} in column {self.name!r}"
 
-    def numbers(self, options: FileOptions, separator: str | None) -> NDArray[np.float64]:
+    def unfit(self, row: int, complaint: str) -> ValueError:
+        """The error for a cell that cannot be read."""
+        hint = " (or --header-row, if the data starts lower down)" * (
+            row < 2 and " not a" in complaint
+        )
+        return ValueError(f"{self.cell(int(row))}, {complaint}{hint}")
+
+    def all_match(self, pattern: str, rows: int | None = None) -> bool:
+        """Whether every cell is of a pattern, or each of the first `rows`."""
+        cells = f"(FROM cells LIMIT {rows})" if rows else "cells"
+        fits = f"coalesce(regexp_full_match({self.sql}, '{pattern}'), false)"
+        return bool(self.db.execute(f"SELECT bool_and({fits}) FROM {cells}").fetchall()[0][0])
+
+    def mostly_numbers(self, options: FileOptions) -> bool:
+        """Whether over half of the first cells are numbers."""
+        number = f"coalesce({', '.join(self._number_ways(options).values())})"
+        query = f"SELECT 2 * count({number}) > count(*) FROM (FROM cells LIMIT {HEAD_ROWS})"
+        return self.db.execute(query).fetchall()[0][0]
+
+    def numbers(self, options: FileOptions) -> NDArray[np.float64]:
         """Finite numbers, and NaN for the missing ones."""
         missing = ", ".join(map(literal, missing_spellings(options)))
-        _, values = self._read(
-            self._number_ways(options, separator),
+        values = self.read_numbers(
+            options,
             present=f"lower({self.sql}) NOT IN ({missing})",
             unfit="which is not a finite number; correct it, give it to --missing, or choose other"
             " columns with --column",
         )
         return np.ma.filled(values, np.nan)
 
-    def times(self, options: FileOptions, separator: str | None) -> tuple[NDArray, bool]:
-        """Instants or plain numbers, and whether they came with UTC offsets."""
-        ways = self._date_ways(options.dates)
-        dated = f"bool_and(regexp_full_match({self.sql}, '{DATE_LIKE_NUMBER}'))"
-        [(dates,)] = self.db.execute(
-            f"SELECT {dated} FROM (FROM cells LIMIT {HEAD_ROWS})"
-        ).fetchall()
-        if not dates and options.dates is None:
-            ways = self._number_ways(options, separator) | ways
-        way, times = self._read(
-            ways,
-            present="true",
-            unfit="which is not a time; correct or remove the row, or give --dates or --time none",
-        )
-        if times.dtype.kind == "f" and np.all((times % 1 == 0) & (np.abs(times) < 2**63)):
-            times = times.astype(np.int64)
-        return times, way == WITH_OFFSET or "%z" in way
-
     def names(self, options: FileOptions) -> tuple[list[str], NDArray[np.int64]]:
         """The distinct names in order of appearance, and each row's position among them."""
         name = f"nfc_normalize(coalesce({self.sql}, ''))"
         firsts = f"SELECT {name} AS name, min(rowid) AS first FROM cells GROUP BY name"
-        self.db.execute(f"CREATE TABLE names AS {firsts} ORDER BY first")
+        self.db.execute(f"CREATE OR REPLACE TABLE names AS {firsts} ORDER BY first")
         seen: dict[str, str] = {}
         names = self.db.execute(f"FROM names LIMIT {MAX_NAMES + 1}").fetchall()
         if len(names) > MAX_NAMES:
@@ -89,45 +79,40 @@ class Column:
                     f"{self.cell(row)}, and an earlier row has {other!r}; spell them alike, or"
                     " give --exact-ids if they are different series"
                 )
-        [codes] = self._fetch("names.rowid", joined=f"JOIN names ON {name} = name")
+        [codes] = self.fetch("names.rowid", rest=f"JOIN names ON {name} = name")
         return [text for text, _ in names], codes
 
-    def _fetch(self, *expressions: str, joined: str = "") -> list[NDArray]:
+    def fetch(self, *expressions: str, rest: str = "") -> list[NDArray]:
         """Each expression's value in every row, in file order. NULL is masked.
 
         Rows can come back in any order, because DuckDB turns even `IN (...)` into a parallel join.
         """
         chosen = ", ".join(f"{sql} AS e{i}" for i, sql in enumerate(expressions))
-        query = f"SELECT cells.rowid, {chosen} FROM cells {joined}"
+        query = f"SELECT cells.rowid, {chosen} FROM cells {rest}"
         rows, *columns = self.db.execute(query).fetchnumpy().values()
         order = np.argsort(rows, kind="stable")
         return [np.asanyarray(column)[order] for column in columns]
 
-    def _read(self, ways: dict[str, str], present: str, unfit: str) -> tuple[str, NDArray]:
-        """The one way that fits all rows where `present` holds, and what it gives."""
-        found, faults = {}, []
+    def read_numbers(self, options: FileOptions, present: str, unfit: str) -> NDArray:
+        """The numbers, read in the one way that fits all rows where `present` holds."""
+        ways, found, faults = self._number_ways(options), {}, []
         for way in self._likeliest(ways, present) if len(ways) > 1 else ways:
-            if "iso" in found:  # Never ambiguous, and far quicker than the other ways.
-                break
             value = f"CASE WHEN {present} THEN {ways[way]} END"
-            values, expected = self._fetch(value, f"coalesce({present}, false)")
+            values, expected = self.fetch(value, f"coalesce({present}, false)")
             bad = np.flatnonzero(np.ma.getmaskarray(values) & expected)
             if len(bad):
                 faults.append((len(bad), int(bad[0])))
             else:
                 found[way] = values
         if not found:
-            row = min(faults)[1]
-            hint = " (or --header-row, if the data starts lower down)" * (row < 2)
-            raise ValueError(f"{self.cell(row)}, {unfit}{hint}")
+            raise self.unfit(min(faults)[1], unfit)
         (way, values), *others = found.items()
         for other, rival in others:
             differs = np.flatnonzero(np.ma.filled(values != rival, False))
             if len(differs):
-                option = "dates" if way in DATE_ORDERS else "decimal"
-                choice = f"give --{option} {way} or --{option} {other}"
+                choice = f"give --decimal {way} or --decimal {other}"
                 raise ValueError(f"{self.cell(int(differs[0]))}, which is ambiguous; {choice}")
-        return way, values
+        return values
 
     def _likeliest(self, ways: dict[str, str], present: str) -> list[str]:
         """The ways that fit most of the first rows, which rules out the others cheaply."""
@@ -138,7 +123,7 @@ class Column:
         best = [way for way, fit in zip(ways, fits, strict=True) if fit == max(fits)]
         return best if max(fits) else best[:1]
 
-    def _number_ways(self, options: FileOptions, separator: str | None) -> dict[str, str]:
+    def _number_ways(self, options: FileOptions) -> dict[str, str]:
         def finite(text: str) -> str:
             number = f"try_cast({text} AS DOUBLE)"
             return f"CASE WHEN isfinite({number}) THEN {number} END"
@@ -167,47 +152,6 @@ class Column:
             return {chosen: ways[chosen]}
         # 1.234 means a thousand and more only where decimal commas are about.
         commas = f"SELECT bool_or(contains({self.sql}, ',')) FROM cells"
-        if separator != ";" and not self.db.execute(commas).fetchall()[0][0]:
+        if self.separator != ";" and not self.db.execute(commas).fetchall()[0][0]:
             del ways["comma"]
         return ways
-
-    def _date_ways(self, dates: str | None) -> dict[str, str]:
-        text = self.sql
-        if dates and "%" in dates:
-            return {dates: f"try_strptime({text}, {literal(dates)})::TIMESTAMP"}
-        if dates == "serial":
-            seconds = f"round(86400 * try_cast(replace({text}, ',', '.') AS DOUBLE))"
-            return {dates: f"try(TIMESTAMP '1899-12-30' + to_seconds({seconds}))"}
-        mark = f"[-/.,{SPACES}]+"
-        spaced = rf"regexp_replace({text}, '^(\w+){mark}(\w+){mark}(\d+)[,T]? ?', '\1 \2 \3 ')"
-        long_year = rf"regexp_matches({text}, '^[^:]*\b\d{{4}}')"
-
-        def in_order(formats: list[str]) -> str:
-            long = [date + clock for date in formats for clock in CLOCKS]
-            short = f"try_strptime({spaced}, {[f.replace('%Y', '%y') for f in long]})"
-            # A two-digit year is at most ten years ahead.
-            past = f"{short} - to_years(100 * (year({short}) > year(today()) + 10)::INT)"
-            full = f"try_strptime({spaced}, {long})"
-            return (
-                f"CASE WHEN NOT {long_year} THEN {past} WHEN year({full}) >= 1000 THEN {full} END"
-            )
-
-        orders = {order: in_order(formats) for order, formats in DATE_ORDERS.items()}
-        iso = rf"regexp_matches({text}, '^\d{{4}}[-/]')"
-        offset = rf"regexp_matches({text}, ':[\d.]+ ?[-+a-zA-Z]')"
-        quarter = r"'^(\d{4})\W?[qQ]([1-4])$'"
-        year, number = (f"try_cast(regexp_extract({text}, {quarter}, {n}) AS INT)" for n in (1, 2))
-        instant = f"try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP"
-        compact = rf"regexp_full_match({text}, '[12]\d{{7}}')"
-        ways = {
-            "iso": f"CASE WHEN {iso} AND NOT {offset} THEN try_cast({text} AS TIMESTAMP) END",
-            WITH_OFFSET: f"CASE WHEN {iso} AND {offset} THEN {instant} END",
-            "yyyymmdd": f"CASE WHEN {compact} THEN try_strptime({text}, '%Y%m%d') END",
-            "month": f"CASE WHEN {long_year} THEN try_strptime({text}, {MONTHS}) END",
-            "quarter": f"make_date({year}, 3 * {number} - 2, 1)::TIMESTAMP",
-        }
-        if dates is None:
-            return ways | orders
-        if dates.lower() not in orders:
-            raise ValueError(f"--dates must be {', '.join(orders)}, serial or a format like %d%m%Y")
-        return {**ways, dates: orders[dates.lower()]}

@@ -10,14 +10,16 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from jaxminimax.cli.database import Connection, literal
 from jaxminimax.cli.options import FileOptions
+from jaxminimax.cli.reading.across import heads_periods
 
 MAX_BYTES = 2 * 10**9
+MAX_WORKBOOK_BYTES = 10**8  # It is compressed, and read whole.
 MAX_VALUES = 20_000_000
 MAX_COLUMNS = 2_000
 HEAD_ROWS = 1_000
@@ -25,8 +27,15 @@ HEAD_ROWS = 1_000
 # In order of preference: a semicolon file may well have a comma in every row.
 SEPARATORS = "\t;|,"
 SPACES = " \t\r\u00a0\u202f"
-MISSING = ("", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "null", "none", "-", "--", "–", "?", ".")
-DATUM = re.compile(r"(?i)\W{0,3}\d|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*\W+\d")
+MISSING = (
+    *("", "na", "n/a", "#n/a", "n.a.", "<na>", "nan", "-nan", "null", "none"),
+    *("-", "--", "–", "?", ".", "..", "...", ":"),
+)
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+DATUM = re.compile(
+    r"(?i)\W{0,3}\d|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]*\W+\d"
+    r"|([qh]\d\W|fy ?)\d{4}\Z"
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +49,7 @@ class Sheet:
         lines: The number of rows below the header, or a little more.
         separator: None for Parquet.
         quote_check: SQL that fails, or gives true, if a quote is never closed.
+        note: For a workbook, which sheet this is.
     """
 
     names: list[str]
@@ -48,6 +58,7 @@ class Sheet:
     lines: int
     separator: str | None = None
     quote_check: str = ""
+    note: str = ""
 
 
 @contextmanager
@@ -55,11 +66,20 @@ def open_sheet(db: Connection, path: Path, options: FileOptions) -> Iterator[She
     """Works out a file's layout from its first rows. The sheet can be loaded inside the block."""
     if not path.is_file():
         raise ValueError("not an ordinary file" if path.exists() else "no such file")
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"larger than the limit of {MAX_BYTES / 1e9:g} GB; split the file")
-    if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
-        raise ValueError("a workbook; save the sheet as CSV")
-    if path.suffix.lower() in (".parquet", ".pq"):
+    workbook = path.suffix.lower() in WORKBOOKS
+    if path.stat().st_size > (most := MAX_WORKBOOK_BYTES if workbook else MAX_BYTES):
+        raise ValueError(f"larger than the limit of {most / 1e9:g} GB; split the file")
+    if options.sheet and not workbook:
+        raise ValueError("not a workbook, so it takes no --sheet")
+    if workbook:
+        with TemporaryDirectory() as folder:
+            note = _copy_sheet(path, options.sheet, copy := Path(folder, "copy.csv"))
+            try:
+                sheet = _open_text(db, _source(copy), replace(options, separator=","))
+                yield replace(sheet, note=note)
+            except ValueError as error:
+                raise ValueError(f"{note}: {error}") from error
+    elif path.suffix.lower() in (".parquet", ".pq"):
         yield _open_parquet(db, f"read_parquet({_source(path)})", options)
     elif options.encoding == "utf-8":
         yield _open_text(db, _source(path), options)
@@ -120,14 +140,36 @@ def _check_width(columns: int) -> None:
         raise ValueError(f"more than the limit of {MAX_COLUMNS:,} columns; use the long format")
 
 
+def _copy_sheet(path: Path, wanted: str | None, copy: Path) -> str:
+    """Saves a workbook's sheet as CSV, and says which it was."""
+    import pandas as pd
+    from python_calamine import CalamineError
+
+    try:
+        with pd.ExcelFile(path, engine="calamine") as book:
+            names = [str(name) for name in book.sheet_names]
+            name = next((n for n in names if n.lower() == (wanted or n).lower()), None)
+            if name is None:
+                raise ValueError(f"no sheet {wanted!r} for --sheet; the sheets are {names}")
+            cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
+    except CalamineError as error:
+        raise ValueError(f"cannot be read as a workbook: {error}") from error
+    cells.to_csv(copy, header=False, index=False)
+    others = ", ".join(repr(other) for other in names if other != name)
+    return f"sheet {name!r}" + f" (--sheet chooses another: {others})" * bool(others)
+
+
 def _open_parquet(db: Connection, scan: str, options: FileOptions) -> Sheet:
     [(count,)] = db.execute(f"SELECT count(*) FROM {scan}").fetchall()
     if not count:
         raise ValueError("no rows of data")
-    names = [row[0] for row in db.execute(f"DESCRIBE FROM {scan}").fetchall()]
+    names, types, *_ = map(list, zip(*db.execute(f"DESCRIBE FROM {scan}").fetchall(), strict=True))
     _check_width(len(names))
     aliases = ", ".join(f"c{i}" for i in range(len(names)))
-    query = f"SELECT COLUMNS(*)::VARCHAR, '' AS fault FROM {scan} AS file({aliases})"
+    # A list or a record is neither a number nor a time, whatever its text begins with.
+    nested = [re.search(r"\]$|^(STRUCT|MAP|UNION|BLOB)", type_) for type_ in types]
+    cells = (f"{'typeof' * bool(n)}(c{i})::VARCHAR AS c{i}" for i, n in enumerate(nested))
+    query = f"SELECT {', '.join(cells)}, '' AS fault FROM {scan} AS file({aliases})"
     rows = db.execute(f"{query} LIMIT {HEAD_ROWS}").fetchall()
     return Sheet(names, _columns(rows, len(names), options), query, count)
 
@@ -160,6 +202,7 @@ def _open_text(db: Connection, source: str, options: FileOptions) -> Sheet:
     if len(rows) <= skip:
         raise ValueError("no rows of data")
     header = [cell.strip() for cell in rows[max(skip - 1, 0)] if cell is not None]
+    header = _stacked_names(rows[: skip + 1]) or header
     names = header if skip else [f"column{i + 1}" for i in range(len(header))]
     fault = (
         f"CASE WHEN {_any_text(cells[len(names) :])} THEN 'wide'"
@@ -193,6 +236,23 @@ def _columns(rows: list[tuple], width: int, options: FileOptions) -> list[list[s
     return [[cell for cell in column if cell.lower() not in missing] for column in columns]
 
 
+def _stacked_names(rows: list[tuple]) -> list[str]:
+    """The names in a header of several levels above a row with only the index's name, if any.
+
+    pandas writes it, and so yfinance does. Levels that are alike in every column are left out.
+    `rows` end with the first of the data.
+    """
+    *rows, data = [tuple((cell or "").strip() for cell in row) for row in rows]
+    if len(rows) < 3 or not rows[-1][0] or any(rows[-1][1:]):
+        return []
+    width = max(i for i, cell in enumerate(rows[-2]) if cell or not i) + 1
+    levels = [row[1:width] for row in rows[:-1] if width > 1 and all(row[1:width])]
+    if len(levels) < 2 or any(data[width:]):
+        return []
+    levels = [level for level in levels if len(set(level)) > 1] or levels[:1]
+    return [rows[-1][0], *map(" ".join, zip(*levels, strict=True))]
+
+
 def _find_header(rows: list[tuple], options: FileOptions) -> int:
     """The header's row, counted from 1, or 0 if the data starts at once."""
     if not rows:
@@ -214,6 +274,15 @@ def _find_header(rows: list[tuple], options: FileOptions) -> int:
         return [rows[n][i] for i in used if rows[n][i].strip("-")]
 
     first_data = next((n for n, row in enumerate(rows) if kinds(row) == {True}), 1)
+    # A header of periods looks like data, and so do the dates and counts in titles above it.
+    wide = (n for n, row in enumerate(rows[:-1]) if not row[0].startswith("# "))
+    wide = next(
+        (n for n in wide if len(names(n)) >= max(len(used) / 2, 3 - (not rows[n][0]))), None
+    )
+    if wide is not None and heads_periods(rows[wide], rows[wide + 1], DATUM):
+        return wide + 1
+    if _stacked_names(rows[: first_data + 1]):
+        return first_data
     if first_data == 0:
         return int(rows[0][:2] == ("", "0"))  # How pandas names an unnamed index and column.
 
@@ -227,6 +296,6 @@ def _find_header(rows: list[tuple], options: FileOptions) -> int:
         cause = "several header rows" if header else "the header"
         raise ValueError(
             f"names repeat in {cause} ({', '.join(names(header))[:60]}); give --header-row"
-            f" {header + 1} to take these names, numbered like x, x_2"
+            f" {first_data} to take the names in that row, with repeats numbered like x, x_2"
         )
     return header + 1

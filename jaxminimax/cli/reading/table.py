@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,15 @@ from numpy.typing import NDArray
 
 from jaxminimax.cli.database import Connection, database
 from jaxminimax.cli.options import FileOptions
+from jaxminimax.cli.reading.across import LETTERED, YEAR, period_columns
 from jaxminimax.cli.reading.cells import Column
+from jaxminimax.cli.reading.dates import joined, read_times
+from jaxminimax.cli.reading.ids import Labels, fewest_labels, guess_id, name_series
 from jaxminimax.cli.reading.roles import Roles, assign_roles
-from jaxminimax.cli.reading.sheet import Sheet, check_size, load, open_sheet
+from jaxminimax.cli.reading.sheet import DATUM, Sheet, check_size, load, open_sheet
+from jaxminimax.times.stamps import Times
 
+ACROSS = "one series a row"
 ENCODINGS = "save the file as UTF-8, or give an --encoding such as latin-1, cp1252 or utf-16"
 
 
@@ -25,22 +31,43 @@ class Table:
     Attributes:
         values: Float64 columns by name, with NaN where a value is missing.
         time_name: The time column's name, or None if there is none.
-        times: `datetime64[us]`, int64 or float64. With no time column, the rows' numbers from 1.
-        utc: Whether the times came with UTC offsets, and are now in UTC.
-        id_name: The name of the column that names the series, or None if there is none.
-        ids: The series' names. With no such column, one empty name.
-        codes: For each row, the position of its series in `ids`.
+        stamps: The times. With no time column, the rows' numbers from 1.
+        id_columns: By name, the columns that name the series, with one row for each series.
+        codes: For each row, the number of its series.
         unused: The names of the file's other columns.
+        note: What else there is to say of the layout.
     """
 
     values: dict[str, NDArray[np.float64]]
     time_name: str | None
-    times: NDArray
-    utc: bool
-    id_name: str | None
-    ids: list[str]
+    stamps: Times
+    id_columns: dict[str, Labels]
     codes: NDArray[np.int64]
     unused: Sequence[str] = ()
+    note: str = ""
+
+    @property
+    def times(self) -> NDArray:
+        """`datetime64[us]`, in UTC if there is a zone, or else int64 or float64."""
+        return self.stamps.values
+
+    @property
+    def utc(self) -> bool:
+        return self.stamps.zone is not None
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """The series' names. With no column of them, one empty name."""
+        parts = [
+            [names[code] for code in codes.tolist()] for names, codes in self.id_columns.values()
+        ]
+        return [" ".join(names) for names in zip(*parts, strict=True)] or [""]
+
+    def key_columns(self, series: NDArray) -> list[tuple[str, Labels]]:
+        """The columns of ids, for rows that are of these series."""
+        return [
+            (name, Labels(names, codes[series])) for name, (names, codes) in self.id_columns.items()
+        ]
 
     def series(self) -> Iterator[tuple[str, str, slice]]:
         """For each id and column of values: a name to show, the column's name, and the rows."""
@@ -52,19 +79,23 @@ class Table:
 
     def summary(self) -> str:
         """Says how the file was understood, so that a wrong guess shows."""
-        parts = [f"{len(self.times):,} row" + "s" * (len(self.times) > 1)]
-        if self.id_name:
-            parts.append(f"{len(self.ids):,} series named by {self.id_name!r}")
-        ends = np.array([self.times.min(), self.times.max()])
-        first, last = np.datetime_as_string(ends, "auto") if ends.dtype.kind == "M" else ends
-        span = f"{self.time_name!r} from {first} to {last}" + " UTC" * self.utc
+        parts = [self.note] * bool(self.note)
+        unit = "value" if ACROSS in self.note else "row"
+        parts.append(f"{len(self.times):,} {unit}" + "s" * (len(self.times) > 1))
+        if self.id_columns:
+            columns = " and ".join(map(repr, self.id_columns))
+            parts.append(f"{len(self.ids):,} series named by {columns}")
+        first, last = (
+            self.stamps.show(int(row)) for row in (self.times.argmin(), self.times.argmax())
+        )
+        span = f"{self.time_name!r} from {first} to {last}"
         parts.append(span if self.time_name else "in file order")
         unused = ", ".join(map(repr, self.unused[:5])) + ", ..." * (len(self.unused) > 5)
         return ", ".join(parts) + f"; not used: {unused}" * bool(unused)
 
 
 def read_table(path: Path, options: FileOptions) -> Table:
-    """Reads a CSV, TSV or Parquet file, wide or long.
+    """Reads a CSV, TSV or Parquet file or a workbook: wide, long or one series a row.
 
     Raises:
         ValueError: With the cause, the first row that shows it, and the option that settles it.
@@ -76,7 +107,9 @@ def read_table(path: Path, options: FileOptions) -> Table:
         raise ValueError(f"--encoding {options.encoding} is not known; {ENCODINGS}") from error
     try:
         with database("cannot be read") as db, open_sheet(db, path, options) as sheet:
-            return _read(db, sheet, options)
+            roles = assign_roles(sheet, options)
+            check_size(sheet.lines * len(roles.values))
+            return (_read_across if roles.across else _read)(db, sheet, roles, options)
     except ValueError as error:
         cause = str(error)
         if isinstance(error, UnicodeError) or re.match("cannot be read.*(encod|unicode)", cause):
@@ -84,45 +117,90 @@ def read_table(path: Path, options: FileOptions) -> Table:
         raise ValueError(f"{path}: {cause}") from error
 
 
-def _read(db: Connection, sheet: Sheet, options: FileOptions) -> Table:
-    roles = assign_roles(sheet, options)
-    keys = [i for i in (roles.time, roles.id) if i is not None]
-    check_size(sheet.lines * len(roles.values))
-    count = load(db, sheet, [*keys, *roles.values])
-    columns = [Column(db, f"c{i}", name) for i, name in enumerate(roles.names)]
-    time, id_ = (None if i is None else columns[i] for i in (roles.time, roles.id))
-
-    values = {roles.names[i]: columns[i].numbers(options, sheet.separator) for i in roles.values}
+def _read(db: Connection, sheet: Sheet, roles: Roles, options: FileOptions) -> Table:
+    keys = [*roles.time, *roles.ids]
+    count, columns = _load(db, sheet, roles, [*keys, *roles.values])
+    values = {roles.names[i]: columns[i].numbers(options) for i in roles.values}
     empty = [name for name, column in values.items() if np.isnan(column).all()]
     if empty and (options.column or len(empty) == len(values)):
         raise ValueError(f"column {empty[0]!r} has no values")
-    times, utc = time.times(options, sheet.separator) if time else (np.arange(count) + 1, False)
-    ids, codes = id_.names(options) if id_ else ([""], np.zeros(count, np.int64))
+    id_columns, codes = name_series([columns[i] for i in roles.ids], options, count)
+    parts = [columns[i] for i in roles.time]
+    time = joined(parts) if parts else None
+    stamps = read_times(parts, options, codes) if time else Times(np.arange(count) + 1)
 
-    order = np.lexsort((codes,) if options.file_order else (times, codes))
-    times, codes = times[order], codes[order]
+    order = np.lexsort((codes,) if options.file_order else (stamps.values, codes))
+    stamps, codes = stamps.take(order), codes[order]
+    times = stamps.values
     repeats = np.flatnonzero((times[1:] == times[:-1]) & (codes[1:] == codes[:-1]))
     if time and len(repeats) and not options.file_order:
         first = repeats[np.argmin(order[repeats + 1])]
         repeat = f"{time.cell(int(order[first + 1]))}, the same time as row {order[first] + 1}"
-        if id_ is None and 3 * len(repeats) >= count and (name := _guess_id(db, sheet, roles)):
-            return _read(db, sheet, replace(options, id=name))
+        if not roles.ids and 3 * len(repeats) >= count and (ids := guess_id(db, sheet, roles)):
+            return _read(db, sheet, replace(roles, ids=ids), options)
+        whole = [*roles.time, *roles.finer_time]
+        if roles.finer_time and (left := [i for i in roles.values if i not in whole]):
+            return _read(db, sheet, replace(roles, time=whole, finer_time=[], values=left), options)
         raise ValueError(
-            f"{repeat}; give --file-order to take the rows as they come, or --id if they are"
-            " different series"
+            f"{repeat}; give --file-order to take the rows as they come, or --id for each column"
+            " that tells the series apart, or --time for each part of the time"
         )
     values = {name: column[order] for name, column in values.items() if name not in empty}
     unused = [name for i, name in enumerate(roles.names) if i not in keys and name not in values]
-    return Table(values, time and time.name, times, utc, id_ and id_.name, ids, codes, unused)
+    return Table(values, time and time.name, stamps, id_columns, codes, unused, sheet.note)
 
 
-def _guess_id(db: Connection, sheet: Sheet, roles: Roles) -> str | None:
-    """The column of words with the fewest names that leave no time repeated, if there is one."""
-    found = []
-    for i in roles.spare_text:
-        count = load(db, sheet, [roles.time or 0, i])
-        counts = f"SELECT count(DISTINCT c{i}), count(DISTINCT (c{i}, c{roles.time})) FROM cells"
-        [(names, pairs)] = db.execute(counts).fetchall()
-        if pairs == count and 2 * names <= count:
-            found.append((names, i))
-    return roles.names[min(found)[1]] if found else None
+def _read_across(db: Connection, sheet: Sheet, roles: Roles, options: FileOptions) -> Table:
+    header = [LETTERED.sub("", sheet.names[i]) for i in roles.values]
+    stamps, time_name = Times(np.arange(len(header)) + 1), "step"
+    if options.dates or period_columns(header, DATUM) or all(map(YEAR.fullmatch, header)):
+        db.execute("CREATE OR REPLACE TABLE cells AS SELECT unnest(?) AS period", [header])
+        stamps, time_name = read_times([Header(db, "period", "period")], options), "period"
+    order = np.arange(len(header)) if options.file_order else np.argsort(stamps.values)
+    if len(np.unique(stamps.values)) < len(header) and not options.file_order:
+        raise ValueError(
+            "a period repeats in the header; give --file-order to take them as they come"
+        )
+
+    labels = [*roles.ids, *roles.spare_text]
+    _, columns = _load(db, sheet, roles, [*labels, *roles.values])
+    values = np.stack([columns[roles.values[i]].numbers(options) for i in order], axis=1)
+    empty = np.isnan(values).all(axis=1)
+    if empty.all():
+        raise ValueError("the rows have no values")
+    # A row with no value is a note if it has no label, or only the first of several.
+    rest = "".join(f", c{i}" for i in sorted(labels)[len(labels) > 1 :])
+    notes = empty & columns[0].fetch(f"concat(''{rest}) = ''")[0]
+    db.execute(f"DELETE FROM cells WHERE rowid IN {np.flatnonzero(notes).tolist()}::BIGINT[]")
+    values, rows = values[~notes], np.flatnonzero(~notes)
+    ids = roles.ids if options.id else fewest_labels(db, labels)
+    id_columns, codes = name_series([columns[i] for i in ids], options, len(values))
+    if not ids and len(values) > 1:
+        codes = np.arange(len(values))
+        id_columns = {"row": Labels([str(row + 1) for row in rows.tolist()], codes)}
+    if len(repeats := np.flatnonzero(codes != np.arange(len(codes)))):
+        raise ValueError(
+            f"{columns[ids[0]].cell(int(rows[repeats[0]]))}, like an earlier row; give --id for"
+            " each column that tells the series apart"
+        )
+    used = {*ids, *roles.values}
+    unused = [name for i, name in enumerate(roles.names) if i not in used and sheet.head[i]]
+    kept = np.ones(values.shape, bool)
+    if time_name == "step":  # With no periods, empty cells at the end only pad a shorter series.
+        kept[:, 1:] = np.logical_or.accumulate(~np.isnan(values[:, :0:-1]), axis=1)[:, ::-1]
+    series, steps = np.nonzero(kept)
+    stamps, codes = stamps.take(order[steps]), codes[series]
+    note = ", ".join(filter(None, [sheet.note, ACROSS]))
+    return Table({"value": values[kept]}, time_name, stamps, id_columns, codes, unused, note)
+
+
+class Header(Column):
+    """The header's periods, in the place of a column."""
+
+    def cell(self, row: int) -> str:
+        return f"the header has {self.fetch(self.sql)[0][row]!r}"
+
+
+def _load(db: Connection, sheet: Sheet, roles: Roles, used: list[int]) -> tuple[int, list[Column]]:
+    columns = [Column(db, f"c{i}", name, sheet.separator) for i, name in enumerate(roles.names)]
+    return load(db, sheet, [*dict.fromkeys(used)]), columns

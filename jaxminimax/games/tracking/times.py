@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxminimax.games.arrays import as_float
 from jaxminimax.games.status import Status, is_concrete
+from jaxminimax.times.columns import read_column
 
 
 def elapsed(times: Any, spacing: Any = None) -> Float[Array, " T"]:
@@ -17,7 +18,7 @@ def elapsed(times: Any, spacing: Any = None) -> Float[Array, " T"]:
     hold seconds since 1970.
 
     Args:
-        times: Increasing numbers or `datetime64` values, one for each round.
+        times: Increasing numbers, datetimes, Periods or dates as text, one for each round.
         spacing: The interval that counts as one step. By default it is the median interval, so
             evenly spaced times change nothing. Give it when a stream arrives in parts.
 
@@ -31,7 +32,7 @@ def elapsed(times: Any, spacing: Any = None) -> Float[Array, " T"]:
     if times.ndim != 1 or not len(times):
         raise ValueError(f"times must have one entry for each round, got shape {times.shape}")
     if times.dtype.kind in "OSU":
-        times = np.asarray(given, "M8[us]" if times.dtype.kind == "O" else "M8")
+        times = read_column(given).values
     increasing = times[1:] > times[:-1]
     if known and not increasing.all():
         row = int(np.argmin(increasing)) + 1
