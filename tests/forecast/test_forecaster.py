@@ -61,10 +61,10 @@ def test_each_series_equals_its_solo_run(series):
 
 def test_compiles_do_not_grow_with_lengths_counts_or_short_seasons(series):
     Forecaster(4).fit(long(series)).fit(series[3])
-    before = batches._play._cache_size()
+    before = batches._play_in_strides._cache_size()
     for season, count in [(1, 2), (7, 9), (24, 33)]:
         Forecaster(season, caution=season).fit(long([y[:season] for y in series[:count]]))
-    assert batches._play._cache_size() == before
+    assert batches._play_in_strides._cache_size() == before
 
 
 def test_a_very_long_series_does_not_pad_a_whole_batch():
