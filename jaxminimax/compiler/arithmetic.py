@@ -143,7 +143,8 @@ class Arithmetic:
         return self.writer.instruction(_BINARY["sub"][x.dtype.kind != "f"], x.dtype, _zero(x), x)
 
     def _not(self, x: Scalar) -> Scalar:
-        return self("xor", x, np.invert(x.dtype.type(0)))
+        zero: Any = x.dtype.type(0)
+        return self("xor", x, ~zero)
 
     def _abs(self, x: Scalar) -> Scalar:
         if x.dtype.kind == "f":

@@ -159,7 +159,7 @@ def _running(name: str, out: Any, x: Array, *, axis: int, reverse: bool) -> Arra
     return Array.of(result, out.shape)
 
 
-def _window(x: Array, sizes: Shape, starts: dict[int, Scalar]) -> tuple[Position, Scalar]:
+def _window(x: Array, sizes: Shape, starts: dict[int, Scalar]) -> tuple[list[Position], Scalar]:
     """Where a window starts once it is moved inside `x`, and whether it was inside already."""
     op, inside = Arithmetic(x.writer), np.True_
     corner: list[Position] = [0] * len(x.shape)
@@ -167,24 +167,28 @@ def _window(x: Array, sizes: Shape, starts: dict[int, Scalar]) -> tuple[Position
         asked = op.cast(start, INDEX)
         allowed = op("clamp", np.int64(0), asked, np.int64(x.shape[axis] - sizes[axis]))
         corner[axis], inside = x.writer.index(allowed), op("and", inside, op("eq", asked, allowed))
-    return ravel(corner, x.shape), inside
+    return corner, inside
+
+
+def _plus(corner: Entry, i: Entry) -> Entry:
+    return [a + b for a, b in zip(corner, i, strict=True)]
 
 
 def _dynamic_slice(out: Any, x: Array, *starts: Array, **_: Any) -> Array:
-    corner, _inside = _window(x.stored(), out.shape, dict(enumerate(s.at(()) for s in starts)))
-    return derived(out.shape, x.dtype, lambda i: x.flat(corner + ravel(i, x.shape)), x, *starts)
+    corner = _window(x.indexable(), out.shape, dict(enumerate(s.at(()) for s in starts)))[0]
+    return derived(out.shape, x.dtype, lambda i: x.at(_plus(corner, i)), x, *starts)
 
 
 def _dynamic_update_slice(out: Any, x: Array, update: Array, *starts: Array) -> Array:
-    corner, _ = _window(x, update.shape, dict(enumerate(s.at(()) for s in starts)))
+    corner = _window(x, update.shape, dict(enumerate(s.at(()) for s in starts)))[0]
     result = x.copy(lanes_of(update, *starts))
-    update.write_to(result, lambda i: corner + ravel(i, x.shape))
+    update.write_to(result, lambda i: ravel(_plus(corner, i), x.shape))
     return Array.of(result, out.shape)
 
 
 def _locate(
     x: Array, points: Array, sizes: Shape, i: Entry, numbers: Sequence[Sequence[int]]
-) -> tuple[Position, Scalar]:
+) -> tuple[Entry, Scalar]:
     """The entry of `x` that entry `i` of a gather's result, or of a scatter's update, is for."""
     window_axes, dropped, start_axes, batched, points_batched = numbers
     batch = [p for axis, p in enumerate(i) if axis not in window_axes]
@@ -192,7 +196,7 @@ def _locate(
     parts = (dropped, [0] * len(dropped)), (batched, [batch[axis] for axis in points_batched])
     offset = _merged(len(x.shape), *parts, ((), [i[axis] for axis in window_axes]))
     corner, inside = _window(x, sizes, starts)
-    return corner + ravel(offset, x.shape), inside
+    return _plus(corner, offset), inside
 
 
 def _gather(out: Any, x: Array, points: Array, *, dimension_numbers: Any, **params: Any) -> Array:
@@ -201,11 +205,11 @@ def _gather(out: Any, x: Array, points: Array, *, dimension_numbers: Any, **para
     def at(i: Entry) -> Scalar:
         position, inside = _locate(x, points, params["slice_sizes"], i, dimension_numbers)
         if not filling:
-            return x.flat(position)
+            return x.at(position)
         filler: Any = np.asarray(params["fill_value"], x.dtype)[()]
-        return Arithmetic(x.writer).where(inside, x.flat(position), filler)
+        return Arithmetic(x.writer).where(inside, x.at(position), filler)
 
-    return derived(out.shape, x.dtype, at, x.stored(), points, costly=True)
+    return derived(out.shape, x.dtype, at, x.indexable(), points, costly=True)
 
 
 def _scatter(
@@ -219,7 +223,8 @@ def _scatter(
     small = update.scalars is not None
     points = points if small else points.indexable()
     for i in np.ndindex(*update.shape) if small else indices(x.writer, update.shape):
-        position, inside = _locate(x, points, sizes, i, numbers)
+        entry, inside = _locate(x, points, sizes, i, numbers)
+        position = ravel(entry, x.shape)
         old = result.load(position)
         new = op(name, old, update.at(i)) if name else update.at(i)
         clipping = params["mode"] == lax.GatherScatterMode.CLIP
