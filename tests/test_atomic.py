@@ -1,8 +1,11 @@
 import os
 import stat
+import subprocess
+import sys
 
 import pytest
 
+from jaxminimax import atomic
 from jaxminimax.atomic import atomic_write
 
 
@@ -34,3 +37,20 @@ def test_what_cannot_be_replaced_is_refused_before_the_work(tmp_path, name):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(OSError, match=f"cannot write .*{name}"), atomic_write(tmp_path / name):
         pytest.fail("the block ran")
+
+
+def test_a_killed_writers_draft_goes_with_the_next_write_and_a_live_one_stays(tmp_path):
+    script = """
+import os, runpy, sys
+with runpy.run_path(sys.argv[1])["atomic_write"](sys.argv[2]):
+    os._exit(1)
+"""
+    subprocess.run([sys.executable, "-c", script, atomic.__file__, tmp_path / "out.csv"])
+    (abandoned,) = tmp_path.iterdir()
+    old, others = (tmp_path / f".jaxminimax-{name}.csv" for name in ("a" * 16, "notes"))
+    for path in (old, others):
+        path.touch()
+        os.utime(path, (0, 0))
+    with atomic_write(tmp_path / "out.csv") as live, atomic_write(tmp_path / "more.csv"):
+        assert live.exists() and others.exists()
+        assert not abandoned.exists() and not old.exists()
