@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxminimax.games.arrays import as_argument, as_array, as_float, check_count, choose
 from jaxminimax.games.contract import Strategy
+from jaxminimax.games.levels import Origin
 from jaxminimax.games.records import Result, State
 from jaxminimax.scans import scan
 from jaxminimax.storage.layout import filled, named_arrays
@@ -109,27 +110,33 @@ class Streams:
             skip: True for the streams that sit this tick out. Their time stands still, and their
                 rows of `y` and `x` are ignored.
         """
-        return self._holding(_update(self, as_argument(y), _optional(x), self._flags("skip", skip)))
+        skip = self._flags("skip", skip)
+        origin = Origin(self.strategy, self.state, y, rounds=False, skip=skip)
+        state = _update(self._holding(origin.state), origin.y, _optional(x), skip)
+        return self._holding(origin.kept_in(state))
 
     def step(
         self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
     ) -> tuple[Float[Array, "n ..."], "Streams"]:
         """`predict`, then `update`, in one call."""
-        predictions, state = _step(self, as_argument(y), _optional(x), self._flags("skip", skip))
-        return predictions, self._holding(state)
+        skip = self._flags("skip", skip)
+        origin = Origin(self.strategy, self.state, y, rounds=False, skip=skip)
+        predictions, state = _step(self._holding(origin.state), origin.y, _optional(x), skip)
+        return origin.restored(predictions), self._holding(origin.kept_in(state))
 
     def play(
         self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
     ) -> tuple[Float[Array, "T n ..."], "Streams"]:
         """Many ticks of `step` in one call. Every array has a leading axis of ticks."""
-        y, x, skip = as_array(y), _optional(x), None if skip is None else as_array(skip)
-        shapes = [rows.shape[:2] for rows in (y, x, skip) if rows is not None]
-        if y.ndim < 2 or set(shapes) != {(len(y), len(self))}:
+        y, x, skip = as_argument(y), _optional(x), None if skip is None else as_array(skip)
+        shapes = [np.shape(rows)[:2] for rows in (y, x, skip) if rows is not None]
+        if np.ndim(y) < 2 or set(shapes) != {(shapes[0][0], len(self))}:
             raise ValueError(f"y, x and skip must begin with (ticks, {len(self)}), got {shapes}")
         if skip is not None and (skip.dtype != bool or skip.ndim != 2):
             raise ValueError(f"skip must be booleans of shape {shapes[0]}, got {skip.dtype}")
-        predictions, state = _play(self, y, x, skip)
-        return predictions, self._holding(state)
+        origin = Origin(self.strategy, self.state, y, rounds=True, skip=skip)
+        predictions, state = _play(self._holding(origin.state), origin.y, x, skip)
+        return origin.restored(predictions), self._holding(origin.kept_in(state))
 
     def reset(self, which: ArrayLike) -> "Streams":
         """Starts again the streams where `which` is true. Shapes stay, so nothing recompiles."""
@@ -138,7 +145,8 @@ class Streams:
     def join(self, newcomers: "int | Streams") -> "Streams":
         """Appends a number of new streams with the shared strategy, or another fleet."""
         if isinstance(newcomers, Streams):
-            ours, theirs = _with_own_strategies(self), _with_own_strategies(newcomers)
+            ours = _with_own_strategies(_alike(self, newcomers))
+            theirs = _with_own_strategies(_alike(newcomers, self))
             if outline(ours, 1) != outline(theirs, 1):
                 raise ValueError("only fleets of the same kind of game, outcome and dtype can join")
             return _concatenate(ours, theirs)
@@ -148,7 +156,7 @@ class Streams:
                 "join(Streams.start(strategy, y))"
             )
         new = _start(self.strategy, self._zeros(check_count("newcomers", newcomers, 0)))
-        return self._holding(_concatenate(self.state, new.state))
+        return self._holding(_concatenate(self.state, _alike(new, self).state))
 
     def select(self, which: ArrayLike) -> "Streams":
         """Only some of the streams, chosen on the host by indices or by a mask."""
@@ -197,6 +205,13 @@ def _optional(x: ArrayLike | None) -> Array | None:
     return None if x is None else as_float(x)
 
 
+def _alike(streams: Streams, other: Streams) -> Streams:
+    """The fleet with an origin, of zero, if only the other one has any."""
+    if streams.state.origin is not None or other.state.origin is None:
+        return streams
+    return streams._holding(streams.state._replace(origin=streams._zeros(len(streams))))
+
+
 def _each(function: Callable[..., Any], streams: Streams, **rows: Array | None) -> Any:
     """Maps `function(strategy, state, *rows)` over the streams."""
     for name, array in rows.items():
@@ -241,7 +256,7 @@ def _play(streams: Streams, y: Array, x: Array | None, skip: Array | None) -> tu
 
 @jax.jit
 def _reset(streams: Streams, which: Array) -> State:
-    new = _start(streams.strategy, streams._zeros(len(streams)))
+    new = _alike(_start(streams.strategy, streams._zeros(len(streams))), streams)
     return jax.vmap(choose)(which, new.state, streams.state)
 
 

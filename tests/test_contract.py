@@ -42,6 +42,7 @@ GAMES = {
     "regression": case(jm.Regression, np.eye(2)[[0, 1, 0, 0, 1]], 2.0, 0.5, exact=True),
     "regression-ellipse": case(jm.Regression, DESIGN, 2.0, domain="ellipse", exact=True),
     "regression-stream": case(jm.Regression, None, dim=2, x=DESIGN),
+    "regression-budget": case(jm.Regression, None, dim=2, budget=1.0, x=DESIGN),
     "tracking": case(jm.Tracking, T, 1.0, exact=True),
     "tracking-zero-ends": case(jm.Tracking.vanilla, T, 2.0, exact=True),
     "tracking-state-space": case(jm.Tracking, T, 2.0, TREND, jm.Innovations(1.0), exact=True),

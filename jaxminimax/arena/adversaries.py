@@ -9,8 +9,8 @@ from jaxtyping import Array, ArrayLike
 
 from jaxminimax.arena.dice import Dice
 from jaxminimax.arena.protocol import Adversary, Stateless, Turn, required
-from jaxminimax.games.arrays import as_array
 from jaxminimax.games.contract import Strategy, in_dtype_of
+from jaxminimax.games.levels import as_outcomes
 from jaxminimax.games.records import State
 from jaxminimax.games.status import poison
 
@@ -65,7 +65,7 @@ def replay(y: ArrayLike) -> Adversary:
         >>> jm.simulate(game, jm.rivals.last_value(game), jm.replay([0, 1])).loss.item()
         2.5
     """
-    y = as_array(y)
+    y = as_outcomes(y)
     if y.ndim == 0 or len(y) == 0:
         raise ValueError(f"y must have one row for each round, got shape {y.shape}")
     return Replay(y)

@@ -12,7 +12,7 @@ from jaxminimax.arena.adversaries import Maximin, Replay
 from jaxminimax.arena.plans import Plan, as_adversary, as_strategy, check_learner, compiled, plan_of
 from jaxminimax.arena.protocol import Adversary, Turn
 from jaxminimax.games.arrays import as_float, cast
-from jaxminimax.games.contract import Game, Learner, Strategy
+from jaxminimax.games.contract import Game, Learner, Strategy, score
 from jaxminimax.games.records import Result, State
 from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
 from jaxminimax.games.tracking import Tracking
@@ -142,6 +142,8 @@ def play_out(
         y = _like(zero, y, "the adversary's outcome")
         if isinstance(game, Tracking) and game.missing is not None:
             y = jnp.where(game.missing[referee.t], jnp.nan, y)  # Or it could mislead the learner.
+        if game.ignores_slope and not isinstance(adversary, Replay):
+            fault = first_fault(fault, (_holds_steps(game, y), Status.COARSE_OUTCOMES))
         state, entry = strategy.step(referee._replace(status=first_fault(status, fault)), y, x)
         now = now._replace(referee=state, adversary=adversary_state)
         if learner is not None:
@@ -171,7 +173,14 @@ def play_out(
         (end, kept), regrets = scan(one_round, start, rows, length=plan.rounds), None
     else:
         end, kept, regrets = _in_stages(one_round, regret_of, start, rows, plan.rounds, plan.every)
-    return _scored(strategy.result(end.referee), end, loss_of(end), kept, regrets)
+    ours = score(strategy, end.referee, finished=plan.rounds == game.horizon)
+    return _scored(ours, end, loss_of(end), kept, regrets)
+
+
+def _holds_steps(game: Any, y: Array) -> Array:
+    """Whether rounding moves the outcome by much less than the domain's radius, if it has one."""
+    bound = jnp.max(game.bound)
+    return ~(jnp.finfo(y.dtype).eps * jnp.abs(y) > bound / 4) | (bound == 0)
 
 
 def _like(zero: Array, value: Any, name: str) -> Array:
@@ -217,7 +226,7 @@ def _scored(
     ours: Result, end: _Standing, loss: Array, kept: dict[str, Array], regrets: Array | None
 ) -> Simulation:
     """The learner's result, from the strategy's on the same outcomes."""
-    loss, certificate = poison(loss, ours.status), ours.certificate
+    loss, certificate = poison(loss, ours.state.status), ours.certificate
     extra = loss - ours.loss
     same = end.distance <= jnp.finfo(loss.dtype).eps * ours.loss
     certificate = dataclasses.replace(

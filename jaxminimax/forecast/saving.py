@@ -15,6 +15,7 @@ from jaxminimax.forecast.fitted import Fitted
 from jaxminimax.forecast.frames import IdType, Layout
 from jaxminimax.forecast.ragged import Ragged
 from jaxminimax.forecast.seasons import PROFILES
+from jaxminimax.storage.migrations import stream_from_format_1
 from jaxminimax.times.stamps import Times
 from jaxminimax.times.steps import DAY, MONTH
 from jaxminimax.times.zones import in_zone
@@ -22,6 +23,7 @@ from jaxminimax.times.zones import in_zone
 KEYS = {"forecaster", "members", "layout", "ids", "arrays"}
 # States mean nothing to other members, so a file says which it was made for.
 MEMBERS = repr((MODELS, PROFILES))
+_STATES = ".states.members."
 
 
 def save(path: str | os.PathLike[str], arguments: dict[str, Any], fitted: Fitted) -> None:
@@ -45,6 +47,8 @@ def load(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Callable[[Settin
     mismatch = f"{path} was saved by a Forecaster with other members than this version's; fit again"
     if contents["members"] != MEMBERS:
         raise ValueError(mismatch)
+    if f"{_STATES}memory.knowledge.covariance" in contents["arrays"]:
+        contents["arrays"] = stream_from_format_1(contents["arrays"], True, _STATES)
 
     def restore(settings: Settings) -> Fitted:
         arrays, fields, ids = contents["arrays"], contents["layout"], contents["ids"]

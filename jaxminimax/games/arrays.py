@@ -17,49 +17,43 @@ _PLAIN = (float, int, np.float32, np.float64, np.ndarray)
 
 def as_array(value: Any) -> Array:
     """An array that stays concrete if `value` is, even inside `jit`, so that it can be checked."""
+    value = as_argument(value)
     if isinstance(value, jax.Array):
         return value
-    if not is_concrete(value):
-        return jnp.asarray(value)
-    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        value = np.where(value.mask, np.nan, value.data)
+    with jax.ensure_compile_time_eval():
+        return jax.device_put(value)
+
+
+def as_argument(value: Any) -> Any:
+    """`as_array` for an argument of a jitted function, which takes NumPy values faster itself."""
+    if type(value) not in _PLAIN:
+        if isinstance(value, jax.Array):
+            return value
+        if not is_concrete(value):
+            return jnp.asarray(value)
+        if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+            value = np.where(value.mask, np.nan, value.data)
     array = np.array(value)  # A copy: JAX may share memory, which its owner is free to overwrite.
+    if array.dtype.kind == "f":
+        return array
+    if _would_wrap(array):
+        return array.astype(np.float64)
     if array.dtype.kind in "MmOSU":
         raise TypeError(
             f"expected numbers, got a {type(value).__name__} that reads as {array.dtype}. A "
             "missing value is NaN, and a sparse matrix goes in as Banded"
         )
-    with jax.ensure_compile_time_eval():
-        return jax.device_put(array)
-
-
-def as_outcomes(y: Any, earlier_loss: Array | None = None) -> Array:
-    """`as_array`, unless rounding to float32 would wipe out the series' changes.
-
-    A flat stretch passes if the rounds before it had a loss, since that series has varied.
-    """
-    array = as_array(y)
-    if array.dtype == np.float32 and array.size and is_concrete(y) and not isinstance(y, jax.Array):
-        given = np.asarray(y)
-        if given.dtype == np.float64:
-            low, high = float(np.fmin.reduce(given, None)), float(np.fmax.reduce(given, None))
-            if 1e-12 * abs(high) < high - low < 2**-21 * abs(high) and not _is_positive(
-                earlier_loss
-            ):
-                raise ValueError(
-                    f"y varies by {high - low:.3g} around {high:.3g}, which float32 cannot hold. "
-                    'Subtract its level, or call jax.config.update("jax_enable_x64", True)'
-                )
     return array
 
 
-def _is_positive(value: Array | None) -> bool:
-    return value is not None and is_concrete(value) and bool(np.any(np.asarray(value) > 0))
-
-
-def as_argument(value: Any) -> Any:
-    """`as_array` for an argument of a jitted function, which takes NumPy values faster itself."""
-    return np.array(value) if type(value) in _PLAIN else as_array(value)
+def _would_wrap(array: np.ndarray) -> bool:
+    """Whether it holds integers that JAX's own cannot, or beyond even NumPy's."""
+    if array.dtype.kind == "O":
+        return all(type(number) in (int, float) for number in array.flat)
+    if array.dtype.kind not in "iu" or not array.size:
+        return False
+    held = np.iinfo(jax.dtypes.canonicalize_dtype(array.dtype))
+    return bool(array.min() < held.min or array.max() > held.max)
 
 
 def float_dtype(dtype: Any) -> np.dtype:
@@ -68,7 +62,11 @@ def float_dtype(dtype: Any) -> np.dtype:
         raise TypeError("complex values are not supported: stack the real and imaginary parts")
     if not jnp.issubdtype(dtype, jnp.floating):
         return jnp.result_type(float)
-    return np.dtype(np.float32) if np.dtype(dtype).itemsize < 4 else jnp.result_type(dtype)
+    return (
+        np.dtype(np.float32)
+        if np.dtype(dtype).itemsize < 4
+        else jax.dtypes.canonicalize_dtype(dtype)
+    )
 
 
 def as_float(value: Any) -> Array:
@@ -113,3 +111,8 @@ def check_count(name: str, value: Any, least: int) -> int:
     if value < least:
         raise ValueError(f"{name} must be at least {least}, got {value}")
     return int(value)
+
+
+def slope_of(values: Array) -> Array:
+    """Zeros that have the values' derivatives."""
+    return values - jax.lax.stop_gradient(values)

@@ -153,6 +153,11 @@ def _curvature(row: _Row, m: Array) -> Array:
     return m / (row.t + row.future)
 
 
+def _shortfall(row: _Row, m: Array) -> Array:
+    """The eigenvalues of `M / t - A_t`."""
+    return _curvature(row, m) * row.future / row.t
+
+
 def _gain(row: _Row, m: Array) -> Array:
     """The eigenvalues of `inv(M + alpha_t I - A_t) A_t`, written with no difference."""
     return m / ((m + row.alpha) * (row.t - 1 + row.future) + row.alpha)
@@ -252,6 +257,13 @@ class BallStrategy(LinearStrategy):
 
     def row_loss(self, row: _Row, prediction: Array, y: Array) -> Float[Array, ""]:
         return self._form(_metric, row, self._inward(prediction - y))
+
+    def early_correction(self, state: State) -> Float[Array, ""]:
+        return self._form(_shortfall, self.last_row(state), state.memory.value)
+
+    @property
+    def is_robust(self) -> bool:
+        return True
 
     def maximin_law(self, state: State, x: Any) -> Law:
         row, total = self.preview(state)

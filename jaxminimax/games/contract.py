@@ -8,9 +8,11 @@ import equinox as eqx
 import jax
 import jax.core
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxminimax.games.arrays import as_argument, as_array, cast, float_dtype, widest
+from jaxminimax.games.levels import Origin, from_zero
 from jaxminimax.games.records import Certificate, Entry, Ledger, Result, State
 from jaxminimax.games.status import Status, first_fault, is_concrete, poison, raise_if_known
 from jaxminimax.scans import safe_sqrt, scan
@@ -61,6 +63,25 @@ class Game(eqx.Module):
         """The `Status` of what `best_predictions` needs beyond `check`."""
         return first_fault()
 
+    def check_given(self, x: Any) -> None:
+        """Raises if rounding would spoil `x`, which is a whole game's, as the user passed it."""
+
+    def ignores_level(self) -> bool:
+        """Whether a constant added to the outcomes is known to change no score.
+
+        If so, its strategy provides `has_begun` and `raised`.
+        """
+        return False
+
+    @property
+    def ignores_slope(self) -> bool:
+        """Whether legal outcomes may climb at any rate, so that their steps dwarf the errors."""
+        return False
+
+    def check_path(self, path: Array, y: Array) -> Int[Array, ""]:
+        """The `Status` of what `best_predictions` gave."""
+        return first_fault((jnp.isfinite(path), Status.NON_FINITE_OUTCOME))
+
     @property
     def outcome_shape(self) -> tuple[int, ...] | None:
         """The shape of an encoded outcome, or None if any will do."""
@@ -72,8 +93,8 @@ class Game(eqx.Module):
             raise ValueError(f"an outcome must have shape {self.outcome_shape}, got {y.shape}")
         return y.astype(float_dtype(y.dtype)), first_fault()
 
-    def encode_rounds(self, y: Array, whole: bool = True) -> tuple[Array, Int[Array, ""]]:
-        """`encode` for a sequence, which must reach the horizon if it is the `whole` game."""
+    def check_rounds(self, y: Any, whole: bool) -> None:
+        """Raises unless `y` is a sequence, which reaches the horizon if it is the `whole` game."""
         if y.ndim == 0 or len(y) == 0:
             raise ValueError(f"y must have one row for each round, got shape {y.shape}")
         if whole and self.horizon not in (None, len(y)):
@@ -81,6 +102,10 @@ class Game(eqx.Module):
                 f"y has {len(y)} rows but the game's horizon is {self.horizon}. Time is the "
                 "leading axis; use jax.vmap for a batch of series"
             )
+
+    def encode_rounds(self, y: Array, whole: bool = True) -> tuple[Array, Int[Array, ""]]:
+        """`encode` for a sequence."""
+        self.check_rounds(y, whole)
         y, statuses = jax.vmap(self.encode)(y)
         return y, jnp.max(statuses)
 
@@ -107,19 +132,23 @@ class Strategy(eqx.Module):
 
     def predict(self, state: State, x: Any = None) -> Array:
         """The prediction for the next round."""
-        prediction, status = _predict(self, state, x)
+        prediction, status = _predict(self, state, _revealed(x))
         raise_if_known(status)
         return prediction
 
     def update(self, state: State, y: ArrayLike, x: Any = None) -> State:
         """The state once the round's outcome `y` is revealed."""
-        state = _update(self, state, as_argument(y), x)
+        origin = Origin(self, state, y, rounds=False)
+        state = _update(self, origin.state, origin.y, _revealed(x))
         raise_if_known(state.status)
-        return state
+        return origin.kept_in(state)
 
     def result(self, state: State) -> Result:
         """The loss, regret and certificate of the rounds so far."""
-        return _result(self, state)
+        result = _result(self, state)
+        if is_concrete(result.status) and not state.status:
+            raise_if_known(result.status)
+        return result
 
     def value_to_go(self, state: State) -> Float[Array, ""]:
         """V_t: the final regret is at most the loss so far plus this, if the rest is legal."""
@@ -163,6 +192,14 @@ class Strategy(eqx.Module):
         Zero goes to the domain's centre, and the unit ball covers the whole domain.
         """
 
+    def has_begun(self, state: State) -> Array:
+        """Whether each coordinate has had an outcome."""
+        raise NotImplementedError
+
+    def raised(self, memory: Any, amount: Array) -> Any:
+        """The memory as it would be if all the outcomes so far had been higher by `amount`."""
+        raise NotImplementedError
+
     def check_round(self, x: Any) -> Int[Array, ""]:
         """The `Status` of what is revealed before a round."""
         if x is not None:
@@ -173,9 +210,37 @@ class Strategy(eqx.Module):
         """The best comparator's loss on the rounds so far."""
         return state.ledger.comparator_loss.value
 
-    def correction(self, state: State, regret: Array) -> Float[Array, ""]:
-        """What the regret identity adds to its terms when play stops at `state`."""
-        return jnp.where(state.t == self.game.horizon, 0, regret - state.ledger.identity.value)
+    def refitted_loss(self, state: State, y: Array, x: Any) -> tuple[Array, Array] | None:
+        """The comparator's own objective on the whole game's outcomes, and its rounding error.
+
+        It is for a strategy whose `comparator_loss` rests on the regret identity.
+        """
+        return None
+
+    def check_without_labels(self, state: State) -> Int[Array, ""]:
+        """The `Status` of such a strategy's `comparator_loss`, where it cannot be refitted."""
+        return first_fault()
+
+    def correction(self, state: State, finished: bool) -> Float[Array, ""]:
+        """What the identity adds to its terms at `state`, which may be known to be `finished`."""
+        zero = jnp.zeros_like(state.ledger.loss.value)
+        if finished:
+            return zero
+        early = state.t != self.game.horizon
+        return jax.lax.cond(early, lambda: self.early_correction(state), lambda: zero)
+
+    def early_correction(self, state: State) -> Float[Array, ""]:
+        """`correction` before the horizon. Unless a subclass knows its form, it checks nothing."""
+        return state.ledger.loss.value - self.comparator_loss(state) - state.ledger.identity.value
+
+    def check_scores(self, state: State) -> Int[Array, ""]:
+        """The `Status` of what only the comparator's loss and the certificate depend on."""
+        return first_fault()
+
+    @property
+    def is_robust(self) -> bool:
+        """Whether its regret is reliable in any dtype, so that it need not wait for the checks."""
+        return False
 
     def guarantee(self, state: State) -> Float[Array, ""]:
         """The most that the identity's terms so far could sum to, at the data's own bound."""
@@ -218,6 +283,14 @@ class Strategy(eqx.Module):
         return jnp.sum(scan(one_round, self.init(y[0]), (predictions, y, x))[1])
 
 
+def _revealed(x: Any) -> Any:
+    """Whole numbers on the host, as floats. Anything else is the strategy's own business."""
+    if x is None or not isinstance(x, (int, list, np.ndarray, np.integer)):
+        return x
+    x = as_argument(x)
+    return x.astype(float) if x.dtype.kind in "iub" else x
+
+
 def in_dtype_of(state: State, *trees: Any) -> Any:
     """The pytrees in the dtype that `state` is played in."""
     return cast(trees, state.ledger.loss.value.dtype)
@@ -242,7 +315,7 @@ def _init(strategy: Strategy, y: Array) -> State:
 def _predict(strategy: Strategy, state: State, x: Any) -> tuple[Array, Array]:
     strategy, x = in_dtype_of(state, strategy, x)
     status = strategy.next_status(state, x)
-    return poison(strategy.move(state, x), status), status
+    return poison(from_zero(strategy.move(state, x), state), status), status
 
 
 def check_fits(strategy: Strategy, state: State, y: Array, x: Any) -> None:
@@ -263,21 +336,47 @@ def _update(strategy: Strategy, state: State, y: Array, x: Any) -> State:
 @jax.jit
 def _result(strategy: Strategy, state: State) -> Result:
     (strategy,) = in_dtype_of(state, strategy)
+    return score(strategy, state, finished=False)
+
+
+def score(
+    strategy: Strategy, state: State, finished: bool, refitted: tuple[Array, Array] | None = None
+) -> Result:
+    """The state's result, checked against the regret identity.
+
+    The loss never waits for that check, so a program that reads no certificate computes none.
+    """
     ledger = state.ledger
-    loss, comparator_loss = ledger.loss.value, strategy.comparator_loss(state)
-    regret = loss - comparator_loss
-    correction = strategy.correction(state, regret)
+    comparator_loss, rounding = refitted or (strategy.comparator_loss(state), 0)
+    loss, correction = ledger.loss.value, strategy.correction(state, finished)
+    eps = jnp.finfo(loss.dtype).eps
+    rounding += 1e3 * eps**2 * state.t.astype(loss.dtype) * ledger.allowance.value
+    holds = cancels(loss, -comparator_loss, -ledger.identity.value, -correction, rounding=rounding)
+    checks = [strategy.check_scores(state), (holds, Status.BROKEN_IDENTITY)]
+    if refitted is None:
+        checks.append(strategy.check_without_labels(state))
+    status = first_fault(state.status, *checks)
     certificate = Certificate(
         terms=None,
         identity=ledger.identity.value,
         correction=correction,
         scale=safe_sqrt(ledger.squared_scale),
         guarantee=strategy.guarantee(state) + correction,
-        in_domain=ledger.in_domain & (state.status == 0),
-        unclipped=ledger.unclipped & (state.status == 0),
+        in_domain=ledger.in_domain & (status == 0),
+        unclipped=ledger.unclipped & (status == 0),
     )
-    scores = poison((loss, comparator_loss, regret, certificate), state.status)
-    return Result(None, *scores, state, state.status)
+    compared = comparator_loss, loss - comparator_loss
+    compared = poison(compared, state.status if strategy.is_robust else status)
+    return Result(
+        None, poison(loss, state.status), *compared, poison(certificate, status), state, status
+    )
+
+
+def cancels(*sums: Array, rounding: Any = 0) -> Bool[Array, ""]:
+    """Whether sums that should add up to zero do, to a quarter of their dtype's digits."""
+    info = jnp.finfo(sums[0].dtype)
+    allowed = sum(info.eps**0.25 / 4 * jnp.abs(term) for term in sums)
+    return jnp.abs(sum(sums)) <= allowed + rounding + info.tiny / info.eps
 
 
 @jax.jit

@@ -42,6 +42,18 @@ def _enclosing_centre_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tupl
     return centre, jax.jvp(lambda metric: _equidistant(metric, centre > 0), primals, tangents)[1]
 
 
+def diagonal_centre(weight: Float[Array, " K"]) -> Float[Array, " K"]:
+    """The centre for `M = 1 / weight`, which is `max(1 - s weight, 0) / 2` for some number `s`.
+
+    The vertices of least weight hold the ball. With `n` of them the entries sum to 1 at
+    `s = (n - 2) / (their total weight)`, and the right `n` gives the largest `s`.
+    """
+    totals = jnp.cumsum(jnp.sort(weight))
+    shift = jnp.max((jnp.arange(1, len(weight) + 1, dtype=weight.dtype) - 2) / totals)
+    centre = jnp.maximum(1 - shift * weight, 0)
+    return centre / jnp.sum(centre)
+
+
 def _equidistant(metric: Array, support: Array) -> Array:
     """The point in the affine hull of some vertices that is equally far from them all."""
     covariance = inverse(jnp.where(outer(support, support), metric, identity_like(metric)))

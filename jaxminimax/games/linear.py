@@ -54,6 +54,10 @@ class LinearStrategy(Strategy):
         """The next round's coefficients."""
         return jax.tree.map(lambda column: column[state.t], self.rounds)
 
+    def last_row(self, state: State) -> Any:
+        """The coefficients of the round just played, or else of the first."""
+        return self.row(state._replace(t=jnp.maximum(state.t - 1, 0)))
+
     def preview(self, state: State) -> tuple[Any, Any]:
         """The next round's coefficients, and its signals as they stand before the outcome."""
         row = self.row(state)

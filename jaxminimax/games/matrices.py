@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxminimax.games.arrays import as_float
 from jaxminimax.games.status import is_concrete
-from jaxminimax.scans import dot, outer
+from jaxminimax.scans import along, dot, outer
 
 
 def as_square(name: str, value: ArrayLike, dim: int) -> Float[Array, "d d"]:
@@ -74,8 +74,10 @@ def inverse(matrix: Float[Array, "d d"]) -> Float[Array, "d d"]:
 
 
 def times(matrix: Array | None, vector: Array) -> Array:
-    """The product of a matrix and a vector. None is the identity, which then costs nothing."""
-    return vector if matrix is None else dot(matrix, vector)
+    """The product of a matrix and a vector. A vector is a diagonal, and None the identity."""
+    if matrix is None:
+        return vector
+    return along(matrix, vector) * vector if matrix.ndim == 1 else dot(matrix, vector)
 
 
 class Spectrum(NamedTuple):

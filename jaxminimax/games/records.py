@@ -72,12 +72,14 @@ class State(NamedTuple):
         memory: What the strategy remembers of the outcomes.
         ledger: The running totals behind `Strategy.result`.
         status: A `Status`. Once it is not OK it stays so, and predictions are NaN.
+        origin: What the memory measures outcomes from, if their level was too large for float32.
     """
 
     t: Int[Array, ""]
     memory: Any
     ledger: Ledger
     status: Int[Array, ""]
+    origin: Array | None = None
 
 
 class Certificate(eqx.Module):
@@ -113,7 +115,8 @@ class Result(eqx.Module):
         regret: `loss - comparator_loss`.
         certificate: The regret identity and the guarantee.
         state: The state after the last round. Pass it to `play` to go on.
-        status: A `Status`. The numbers above are NaN unless it is OK.
+        status: A `Status`. Unless it is OK the certificate is NaN, and so is every score that the
+            fault touches.
     """
 
     predictions: Float[Array, "T ..."] | None

@@ -3,21 +3,25 @@
 from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxminimax.games.alpha import alphas, mean_path, round_numbers, surprise
-from jaxminimax.games.arrays import check_count, float_dtype
+from jaxminimax.games.arrays import as_float, check_count, float_dtype
 from jaxminimax.games.contract import Game, Law
-from jaxminimax.games.enclosing import enclosing_centre, squared_distances
+from jaxminimax.games.enclosing import diagonal_centre, enclosing_centre, squared_distances
 from jaxminimax.games.linear import LinearStrategy
 from jaxminimax.games.matrices import as_square, inverse_root, is_positive_definite, times
 from jaxminimax.games.records import Entry, State
-from jaxminimax.games.status import Status, first_fault
+from jaxminimax.games.status import Status, first_fault, is_concrete
 from jaxminimax.scans import Total, dot, squared_norm
 
 # Up to this many classes, comparing all pairs of entries is faster than sorting them.
 _MOST_PAIRED = 16
+# Past this many classes, a weight that is given as its diagonal is kept so.
+_MOST_DENSE = 16
 
 
 class Simplex(Game):
@@ -26,7 +30,7 @@ class Simplex(Game):
     A round costs `(a - y)' inv(weight) (a - y)`. An outcome is a probability vector of shape
     `(dim,)`, or a class label from 0 to `dim - 1`. The strategy is minimax for every weight: it
     shrinks the outcomes' mean towards the centre of the smallest ball that holds the simplex.
-    A round takes O(dim) time, or O(dim^2) with a weight.
+    A round takes O(dim) time, or O(dim^2) with a full matrix as its weight.
 
     Args:
         horizon: The number of rounds, T.
@@ -45,12 +49,18 @@ class Simplex(Game):
 
     horizon: int = eqx.field(static=True)
     dim: int = eqx.field(static=True)
-    weight: Float[Array, "K K"] | None
+    weight: Float[Array, "K *K"] | None
 
     def __init__(self, horizon: int, dim: int, weight: ArrayLike | None = None) -> None:
         self.horizon = check_count("horizon", horizon, 1)
         self.dim = check_count("dim", dim, 2)
-        self.weight = None if weight is None else as_square("weight", weight, self.dim)
+        given = None if weight is None else as_float(weight)
+        if given is None or (self.dim > _MOST_DENSE and given.shape == (self.dim,)):
+            self.weight = given
+        elif self.dim > _MOST_DENSE and not given.ndim:
+            self.weight = as_float((np if is_concrete(given) else jnp).full(self.dim, given))
+        else:
+            self.weight = as_square("weight", given, self.dim)
 
     @property
     def outcome_shape(self) -> tuple[int]:
@@ -65,13 +75,18 @@ class Simplex(Game):
         return jnp.where(status == 0, vertex.astype(dtype), jnp.nan), status
 
     def check(self) -> Int[Array, ""]:
-        valid = self.weight is None or is_positive_definite(self.weight)
-        return first_fault((valid, Status.BAD_WEIGHT))
+        weight = self.weight
+        if weight is not None and weight.ndim == 1:
+            return first_fault((jnp.isfinite(weight) & (weight > 0), Status.BAD_WEIGHT))
+        return first_fault((weight is None or is_positive_definite(weight), Status.BAD_WEIGHT))
 
     def sweep(self, status: Int[Array, ""]) -> "SimplexStrategy":
         if self.weight is None:
             root, centre = None, jnp.full(self.dim, 1 / self.dim, jnp.result_type(float))
             distances = 1 - centre
+        elif self.weight.ndim == 1:
+            root, centre = jax.lax.rsqrt(self.weight), diagonal_centre(self.weight)
+            distances = (1 - 2 * centre) / self.weight + jnp.sum(centre**2 / self.weight)
         else:
             root = inverse_root(self.weight)
             metric = dot(root.T, root)
@@ -112,7 +127,7 @@ class SimplexStrategy(LinearStrategy):
     """The solution of a `Simplex` game. Its memory is the sum of the outcomes.
 
     Attributes:
-        root: The matrix that turns the loss into a Euclidean one, or None if it is already.
+        root: The matrix that turns the loss into a Euclidean one, or its diagonal, or None.
         centre: The centre of the smallest ball that holds the simplex.
         distances: The squared distance of each vertex from it.
     """
@@ -121,7 +136,7 @@ class SimplexStrategy(LinearStrategy):
     value: Float[Array, ""]
     status: Int[Array, ""]
     rounds: _Row
-    root: Float[Array, "K K"] | None
+    root: Float[Array, "K *K"] | None
     centre: Float[Array, " K"]
     distances: Float[Array, " K"]
 
@@ -162,6 +177,15 @@ class SimplexStrategy(LinearStrategy):
 
     def row_loss(self, row: _Row, prediction: Array, y: Array) -> Float[Array, ""]:
         return self._squared_norm(prediction - y)
+
+    def early_correction(self, state: State) -> Float[Array, ""]:
+        t, alpha = self.last_row(state)
+        departure = state.memory.value - jnp.where(state.t > 0, t, 0) * self.centre
+        return (1 / t - alpha) * self._squared_norm(departure)
+
+    @property
+    def is_robust(self) -> bool:
+        return True
 
     def maximin_law(self, state: State, x: Any) -> Law:
         # The move is in the simplex already, unless an earlier outcome was not.

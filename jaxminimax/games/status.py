@@ -59,6 +59,11 @@ class Status(enum.IntEnum):
     )
     OVERFLOW = 18, "the game's value or coefficients are too large for this dtype: use float64"
     HIGH_ORDER = 19, "differences of an order above 5 need float64"
+    LOST_COVARIANCE = (
+        50,
+        "the filter's variances are negative, or too far apart for this dtype, as after a very "
+        "long gap or from a huge start: use float64, a lower order, or start=inf",
+    )
 
     BAD_WEIGHT = 20, "weight must be finite, symmetric and positive definite"
     BAD_ELLIPSOID = 21, "the ellipsoid's centre must be finite, and its axes finite and invertible"
@@ -72,14 +77,26 @@ class Status(enum.IntEnum):
     BAD_BUDGET = 34, "budget must be finite, symmetric and positive definite"
     ILL_CONDITIONED_DESIGN = (
         35,
-        "the design is too ill-conditioned, or its numbers too large, for this dtype: use float64",
+        "the design is too ill-conditioned, or its numbers too large, for this dtype: centre a "
+        "column such as a year, drop one that nearly repeats others, or use float64",
     )
 
     BAD_PREDICTION = 40, "the learner's prediction is NaN, infinite or too large for its dtype"
     BAD_RATE = 41, "rate must be between 0 and 1"
     BAD_STEP = 42, "step must be finite and not negative"
+    COARSE_OUTCOMES = (
+        43,
+        "legal outcomes have grown so large that this dtype cannot hold steps of the game's bound: "
+        "use float64, fewer rounds, or a domain of lower order",
+    )
 
-    BAD_OBJECTIVE = 60, "the objective to tune is NaN or infinite"
+    BROKEN_IDENTITY = (
+        51,
+        "the regret identity fails beyond rounding, so the scores cannot be trusted: the game is "
+        "too ill-conditioned for this dtype, or the state is not from this strategy",
+    )
+
+    BAD_OBJECTIVE = 60, "the objective to tune is NaN or infinite, or too large for its dtype"
 
 
 def first_fault(*checks: tuple[ArrayLike, Status] | Array) -> Int[Array, ""]:

@@ -3,20 +3,23 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import jax.core
+import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxminimax.games.arrays import as_float, as_outcomes, cast, widest
+from jaxminimax.games.arrays import as_argument, as_array, as_float, cast, widest
 from jaxminimax.games.contract import (
     Game,
     Strategy,
     check_fits,
     in_dtype_of,
+    score,
     status_of,
     with_rounds,
 )
+from jaxminimax.games.levels import Origin, as_outcomes, check_bends, is_coarse, less_level
 from jaxminimax.games.records import Result, State
-from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
+from jaxminimax.games.status import first_fault, is_concrete, poison, raise_if_known
 from jaxminimax.scans.placement import on_auto_axes
 
 
@@ -48,8 +51,24 @@ def play(strategy: Strategy, y: ArrayLike, x: Any = None, *, state: State | None
             instead, and `result.status` names the cause.
     """
     _expect(strategy, Strategy, "play takes a strategy: call solve(game) first")
-    y = as_outcomes(y, None if state is None else state.ledger.loss.value)
-    result = _play(strategy, y, _revealed(x), state)
+    outcomes = as_argument(y)
+    if state is None:
+        if x is not None:
+            strategy.game.check_given(x)
+        if is_coarse(outcomes):
+            if is_concrete(strategy) and strategy.game.ignores_level():
+                strategy.game.check_rounds(outcomes, whole=True)
+                with jax.core.eval_context():
+                    state = strategy.init(outcomes[0])
+            else:
+                outcomes = as_outcomes(outcomes)
+    if state is None:
+        check_bends(strategy.game, outcomes)
+        result = _play(strategy, as_array(outcomes), _revealed(x), None)
+    else:
+        origin = Origin(strategy, state, outcomes, rounds=True)
+        result = _play(strategy, as_array(origin.y), _revealed(x), origin.state)
+        result = origin.restored_result(result)
     raise_if_known(result.status)
     return result
 
@@ -57,14 +76,21 @@ def play(strategy: Strategy, y: ArrayLike, x: Any = None, *, state: State | None
 def hindsight(game: Game, y: ArrayLike, x: Any = None) -> Array:
     """The best comparator's predictions, chosen with all of `y` in view."""
     _expect(game, Game, "hindsight takes a game, such as strategy.game")
+    game.check_given(x)
+    y, level = less_level(game, y)
     path, status = _hindsight(game, as_outcomes(y), _revealed(x))
     raise_if_known(status)
-    return path
+    return path if level is None else path + as_array(level)
 
 
 def regret(game: Game, predictions: ArrayLike, y: ArrayLike, x: Any = None) -> Float[Array, ""]:
     """The loss of anybody's predictions, less the best comparator's, over the scored rounds."""
     _expect(game, Game, "regret takes a game, such as strategy.game")
+    game.check_given(x)
+    y, level = less_level(game, y)
+    if level is not None and np.shape(predictions) == np.shape(y):
+        predictions = as_argument(predictions) - level
+    check_bends(game, y)
     value, status = _regret(game, as_float(predictions), as_outcomes(y), _revealed(x))
     raise_if_known(status)
     return value
@@ -112,7 +138,8 @@ def _play(strategy: Strategy, y: Array, x: Array | None, state: State | None) ->
         check_fits(strategy, state, y[0], None if x is None else x[0])
     state, predictions, terms = strategy.rollout(state, y, x, whole)
     state = state._replace(status=first_fault(strategy.status, status, state.status))
-    return with_rounds(strategy.result(state), predictions, terms)
+    refitted = strategy.refitted_loss(state, y, x) if whole else None
+    return with_rounds(score(strategy, state, whole, refitted), predictions, terms)
 
 
 @jax.jit
@@ -124,7 +151,7 @@ def _hindsight(game: Game, y: Array, x: Array | None) -> tuple[Array, Array]:
     game, x = cast((game, x), y.dtype)
     status = first_fault(checked, game.check_hindsight(x), status)
     path = poison(game, status).best_predictions(y, x)
-    return path, first_fault(status, (jnp.isfinite(path), Status.NON_FINITE_OUTCOME))
+    return path, first_fault(status, game.check_path(path, y))
 
 
 @jax.jit

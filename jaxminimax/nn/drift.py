@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxminimax.games.arrays import as_array, float_dtype
+from jaxminimax.games.levels import as_outcomes
 from jaxminimax.games.records import Result, State
 from jaxminimax.games.tracking import Tracking
 from jaxminimax.games.verbs import solve
@@ -82,7 +83,7 @@ class DriftCorrector(eqx.Module):
             reset: `(T,)`, true on each row that begins a new sequence.
             key: If given, each row's `model(x, key=...)` gets a key of its own.
         """
-        y, model = as_array(y), self.model
+        y, model = as_outcomes(y, state), self.model
         if y.ndim == 0:
             raise ValueError("y must have one row for each round, got a scalar")
         if model is None:

@@ -3,9 +3,11 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxminimax.games.arrays import as_array, float_dtype
+from jaxminimax.games.levels import as_outcomes
 from jaxminimax.games.records import State
 from jaxminimax.games.regression import Regression
 from jaxminimax.games.verbs import solve
@@ -20,26 +22,34 @@ class RegressionHead(eqx.Module):
 
     It plays `Regression(None, dim=features, budget=budget)`. Gradients reach the features, so the
     network below learns features in which each sequence's task is linear. A row costs
-    O(features^2).
+    O(features^2) for each output.
 
     Args:
         features: The length of a row of features.
-        budget: The starting precision, in the units of `x x'`: a scalar, a diagonal or a matrix.
-            A larger one makes the head slower to trust a few rows.
-        free: The game's leaves to learn, as in `tune`. With `()` the head has no parameters.
+        budget: By default the head leans on least squares, in any units, and has nothing to learn.
+            A budget is a starting precision, in the units of `x x'`: a scalar, a diagonal or a
+            matrix. A larger one makes the head slower to trust a few rows.
+        free: The game's leaves to learn, as in `tune`. By default the budget, if there is one.
 
     Example:
-        >>> head = RegressionHead(features=1, budget=0.01)
-        >>> predictions, state = head(jnp.ones((200, 1)), jnp.full(200, 3.0))
-        >>> predictions[0].item(), 2.5 < predictions[-1].item() < 6
-        (0.0, True)
+        >>> predictions, state = RegressionHead(features=1)(jnp.ones((4, 1)), jnp.full(4, 3.0))
+        >>> predictions.round(6).tolist()
+        [0.0, 3.0, 3.0, 3.0]
     """
 
+    # Equinox reads weights by position, so with no budget an empty leaf stands in its place.
+    # A budgeted head's weights then fail to load, where they would be skipped or misplaced.
+    no_budget: Float[Array, " 0"] | None
     learnable: LearnableGame
     features: int = eqx.field(static=True)
 
-    def __init__(self, features: int, budget: ArrayLike = 1.0, *, free: Free = "budget") -> None:
+    def __init__(
+        self, features: int, budget: ArrayLike | None = None, *, free: Free | None = None
+    ) -> None:
         game = Regression(None, dim=features, budget=budget)
+        if free is None:
+            free = () if budget is None else "budget"
+        self.no_budget = as_array(np.zeros(0, np.float32)) if budget is None else None
         self.learnable, self.features = LearnableGame(game, free), game.dim
 
     @property
@@ -61,14 +71,14 @@ class RegressionHead(eqx.Module):
 
         Args:
             x: The features.
-            y: The labels, `(T,)` or `(T, k)`. A row of NaN is a query: predicted, and not learned.
+            y: The labels, `(T,)` or `(T, k)`. NaN is a query: predicted, and not learned.
             state: From an earlier call, to go on where that stopped.
             mask: `(T,)`, false on the rows not to learn from. They are predicted all the same,
                 with NaN features read as zeros.
             reset: `(T,)`, true on each row that begins a new task.
             key: Ignored.
         """
-        x, y = as_array(x), as_array(y)
+        x, y = as_array(x), as_outcomes(y, state)
         if x.ndim != 2 or x.shape[1] != self.features or y.shape[:1] != x.shape[:1]:
             raise ValueError(
                 f"x must be (T, {self.features}) and y must have T rows, got shapes {x.shape} and "

@@ -15,7 +15,7 @@ import numpy as np
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.records import State
 from jaxminimax.games.status import is_concrete
-from jaxminimax.storage import layout
+from jaxminimax.storage import layout, migrations
 from jaxminimax.storage.registry import CLASSES
 
 _SCALARS = (type(None), bool, int, float, str)
@@ -109,11 +109,13 @@ class Decoder:
 
     Attributes:
         read: Gives the array with an index.
+        format: The file's format number.
         same_release: Whether this release wrote the file. If not, its games are solved again,
             which leaves a release free to change what a strategy holds.
     """
 
     read: Callable[[int], np.ndarray]
+    format: int
     same_release: bool
 
     def value(self, node: Any) -> Any:
@@ -169,6 +171,8 @@ class Decoder:
                 "it to jaxminimax.storage.register first"
             )
         fields = dict(zip(node["fields"], self.siblings(node["fields"].values()), strict=True))
+        if self.format == 1:
+            fields = migrations.fields_from_format_1(node["class"], fields)
         if fields.keys() != {field.name for field in dataclasses.fields(cls)}:
             # The class has changed since, and its constructor knows what the new fields hold.
             try:
@@ -191,7 +195,9 @@ class Decoder:
         return layout.solve_batch(game, batch_axes)
 
     def state(self, node: Any, strategy: Strategy) -> State:
-        state = layout.rebuild_state(strategy, self.named(node["arrays"]))
+        arrays, old = self.named(node["arrays"]), self.format == 1
+        arrays = migrations.arrays_from_format_1(strategy, arrays) if old else arrays
+        state = layout.rebuild_state(strategy, arrays)
         if state is None:
             raise Unusable(f"its state is not one that a {type(strategy.game).__name__} plays from")
-        return state
+        return migrations.state_from_format_1(strategy, state) if old else state

@@ -15,7 +15,7 @@ from jaxminimax.games.records import State
 from jaxminimax.storage.encoding import Decoder, Encoder, Unusable
 
 # Raise it when the manifest, a game's fields or a state's arrays change their meaning.
-FORMAT = 1
+FORMAT = 2
 
 _MANIFEST = "manifest.json"
 # What `zipfile`, `json`, NumPy and the decoder raise on bytes that they did not write.
@@ -105,7 +105,8 @@ def _decode(archive: zipfile.ZipFile) -> Any:
         member = io.BytesIO(archive.read(f"{index}.npy"))
         return np.lib.format.read_array(member, allow_pickle=False)
 
-    return Decoder(read, manifest["jaxminimax"] == _release()).value(manifest["content"])
+    current = (manifest["format"], manifest["jaxminimax"]) == (FORMAT, _release())
+    return Decoder(read, manifest["format"], current).value(manifest["content"])
 
 
 @functools.cache

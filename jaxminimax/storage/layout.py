@@ -49,7 +49,7 @@ def rebuild_state(strategy: Strategy, arrays: dict[str, Array]) -> State | None:
     """A state of the strategy around saved arrays, or None if its states hold other ones."""
     single = one_of(strategy, strategy.status.ndim)
     outcome = jax.ShapeDtypeStruct(single.game.outcome_shape or (), single.value.dtype)
-    blank = jax.eval_shape(Strategy.init, single, outcome)
+    blank = jax.eval_shape(Strategy.init, single, outcome)._replace(origin=arrays.get("origin"))
     return filled(blank, arrays) if arrays.keys() == named_arrays(blank).keys() else None
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import equinox as eqx
 import jax
-import numpy as np
 from jaxtyping import ArrayLike
 
-from jaxminimax.games.arrays import as_float, as_outcomes, check_count
+from jaxminimax.games.arrays import as_argument, as_float, check_count
 from jaxminimax.games.ball import Ball
 from jaxminimax.games.contract import Game
+from jaxminimax.games.levels import as_outcomes, check_bends, less_level
+from jaxminimax.games.matrices import as_square
 from jaxminimax.games.regression import Regression
 from jaxminimax.games.simplex import Simplex
 from jaxminimax.games.status import raise_if_known
@@ -91,7 +92,9 @@ def _pose(game: Game, y: Any, x: Any, objective: Any, batched: bool) -> Problem:
     if not callable(objective) and objective not in OBJECTIVES:
         names = ", ".join(map(repr, OBJECTIVES))
         raise ValueError(f"objective must be one of {names}, or a function; got {objective!r}")
-    y, x, axes = as_outcomes(y), None if x is None else as_float(x), 1 + bool(batched)
+    # A user's objective is given the outcomes themselves.
+    y = as_argument(y) if callable(objective) else less_level(game, y, int(batched))[0]
+    x, axes = None if x is None else as_float(x), 1 + bool(batched)
     if y.ndim < axes or not y.size:
         wanted = "(series, rounds, ...)" if batched else "(rounds, ...)"
         raise ValueError(f"y must have shape {wanted} and not be empty, got {y.shape}")
@@ -99,6 +102,8 @@ def _pose(game: Game, y: Any, x: Any, objective: Any, batched: bool) -> Problem:
         raise ValueError(f"x's shape must begin with {y.shape[:axes]}, as y's does; got {x.shape}")
     if batched:
         y, x = jax.tree.map(lambda rows: rows.swapaxes(0, 1), (y, x))
+    check_bends(game, y)
+    y = as_outcomes(y)
     if game.horizon not in (None, len(y)):
         raise ValueError(
             f"y has {len(y)} rounds but the game's horizon is {game.horizon}. For a batch "
@@ -110,11 +115,11 @@ def _pose(game: Game, y: Any, x: Any, objective: Any, batched: bool) -> Problem:
 
 
 def _with_weight(game: Game) -> Game:
-    """A weight of None stands for the identity, and holds no numbers to tune."""
-    if not isinstance(game, Simplex | Ball) or game.weight is not None:
+    """A weight is tuned as a full matrix. None stands for the identity."""
+    if not isinstance(game, Simplex | Ball):
         return game
-    identity = as_float(np.eye(game.dim))
-    return eqx.tree_at(lambda game: game.weight, game, identity, is_leaf=lambda leaf: leaf is None)
+    full = as_square("weight", 1.0 if game.weight is None else game.weight, game.dim)
+    return eqx.tree_at(lambda game: game.weight, game, full, is_leaf=lambda leaf: leaf is None)
 
 
 def _usual(game: Game) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxminimax.games.contract import Game
-from jaxminimax.games.status import is_concrete, poison
+from jaxminimax.games.status import Status, first_fault, is_concrete, poison
 from jaxminimax.games.tracking import Tracking
 from jaxminimax.games.verbs import solve
 from jaxminimax.scans import while_loop
@@ -109,6 +109,8 @@ def _descend(problem: Problem, optimizer: Any, run: Run, until: Array) -> Run:
 @jax.jit
 def _conclude(start: Game, run: Run, unit: Array) -> Fit:
     taken = jnp.minimum(jnp.arange(len(run.losses), dtype=run.steps.dtype), run.steps - 1)
-    best, losses = poison((run.best, run.losses[taken] * unit * unit), run.status)
-    game = charts.game_at(start, best)
-    return Fit(game, jnp.min(losses), losses, None, run.steps, run.converged, run.status)
+    losses = run.losses[taken] * unit * unit
+    status = first_fault(run.status, (jnp.isfinite(jnp.min(losses)), Status.BAD_OBJECTIVE))
+    best, losses = poison((run.best, losses), status)
+    game, converged = charts.game_at(start, best), run.converged & (status == 0)
+    return Fit(game, jnp.min(losses), losses, None, run.steps, converged, status)

@@ -71,7 +71,7 @@ class Problem(eqx.Module):
             value = jnp.asarray(objective(strategy, result, y), result.loss.dtype)
             if value.ndim:
                 raise ValueError(f"the objective must give a scalar, got shape {value.shape}")
-            return value, result.status
+            return value, result.state.status  # `result.status` would compute the certificate.
 
         if not self.batched:
             return one_series(self.y, self.x)

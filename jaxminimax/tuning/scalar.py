@@ -62,10 +62,16 @@ def _finish(
     # A fault of the data shows at every value. One at some values only rules those out.
     usable = jnp.isfinite(found.objective)
     status = jnp.where(usable, 0, first_fault(statuses[0], (usable, Status.BAD_OBJECTIVE)))
+    # In the outcomes' own units it may still be too large for their dtype.
+    status = first_fault(
+        status, (jnp.isfinite(found.objective * unit * unit), Status.BAD_OBJECTIVE)
+    )
     indifferent = jnp.all(losses == losses[0])
     start = named_arrays(problem.game)[name]
     value = poison(jnp.where(indifferent, start, span.at(found.point)), status)
     loss, losses = poison((found.objective * unit * unit, losses * unit * unit), status)
     steps = len(losses) + found.refinements
     game = with_leaves(problem.game, {name: value})
-    return Fit(game, loss, losses, span.at(span.points), steps, found.converged, status)
+    return Fit(
+        game, loss, losses, span.at(span.points), steps, found.converged & (status == 0), status
+    )

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import jaxminimax as jm
-from jaxminimax.games.arrays import as_argument, as_array, as_float, as_outcomes
+from jaxminimax.games.arrays import as_argument, as_array, as_float
+from jaxminimax.games.levels import as_outcomes
 
 
 @pytest.mark.parametrize("convert", [as_argument, as_array, as_float])
@@ -37,7 +38,7 @@ def test_a_series_that_float32_would_flatten_is_refused():
 def test_a_flat_stretch_is_refused_only_if_the_series_never_varied():
     start, flat = np.array([990.0, 1010.0, 1000.0]), np.array([1000.0, 1000.0001])
     with jax.enable_x64(False):
-        strategy = jm.solve(jm.Tracking(None, 3.0))
+        strategy = jm.solve(jm.Tracking(None, 3.0, domain=jm.Bounded(0)))
         rest = jm.play(strategy, flat, state=jm.play(strategy, start).state)
         assert rest.loss == jm.play(strategy, np.r_[start, flat]).loss
         with pytest.raises(ValueError, match="float32 cannot hold"):

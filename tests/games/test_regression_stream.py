@@ -1,4 +1,4 @@
-"""Regression with no horizon, against its dense recursion and the fixed-design strategy."""
+"""Regression with a budget, against its dense recursion and the fixed-design strategy."""
 
 import jax
 import numpy as np
@@ -62,7 +62,7 @@ def test_with_a_ridge_and_no_budget_the_correction_is_negative():
 
 
 def test_a_missing_label_is_predicted_and_changes_nothing():
-    game, seen = jm.Regression(None, dim=D, offset=0.5), np.arange(T) % 4 != 2
+    game, seen = jm.Regression(None, dim=D, budget=1.0, offset=0.5), np.arange(T) % 4 != 2
     y = np.where(seen, Y + 0.5, np.nan)
     strategy = jm.solve(game)
     result = jm.play(strategy, y, X)
@@ -73,17 +73,14 @@ def test_a_missing_label_is_predicted_and_changes_nothing():
     assert_allclose(total_loss(strategy, jm.hindsight(game, y, X), y, X), result.comparator_loss)
 
 
-def test_several_outputs_are_clipped_together_and_may_not_be_partly_missing():
+def test_several_outputs_are_clipped_together():
     y = np.column_stack([X[:, 0], 2 * X[:, 1]])
-    strategy = jm.solve(jm.Regression(None, dim=D, clip=True, offset=[1.0, 2.0]))
+    strategy = jm.solve(jm.Regression(None, dim=D, budget=1.0, clip=True, offset=[1.0, 2.0]))
     moves = dense(X, y, np.eye(D))[0]
     lengths = np.linalg.norm(moves, axis=1, keepdims=True)
     y += [1, 2]
     assert lengths.max() > 1
     assert_allclose(jm.play(strategy, y, X).predictions, moves / lengths.clip(1) + [1, 2])
-    y[3, 0] = np.nan
-    with pytest.raises(ValueError, match="NaN"):
-        jm.play(strategy, y, X)
 
 
 def test_the_maximin_law_is_on_the_edge_of_the_box_with_the_prediction_as_its_mean():
@@ -114,7 +111,7 @@ def test_float32_is_accurate_on_a_long_ill_conditioned_stream():
     x = (noise * [1e3, 1e2, 1e1, 1] @ rotation).astype(np.float32)
     y = (noise.sum(axis=1) + rng.normal(size=len(x))).astype(np.float32)
     with jax.enable_x64(False):
-        result = jm.play(jm.solve(jm.Regression(None, dim=4)), y, x)
+        result = jm.play(jm.solve(jm.Regression(None, dim=4, budget=1.0)), y, x)
     x, y = x.astype(float), y.astype(float)
     moves = dense(x, y, np.eye(4))[0]
     assert np.abs(np.asarray(result.predictions) - moves).max() < 1e-4 * y.std()

@@ -218,3 +218,15 @@ def test_bad_sizes_are_named():
         jm.Simplex(T, 1)
     with pytest.raises(ValueError, match=r"must have shape \(4,\)"):
         jm.play(jm.solve(jm.Simplex(T, K, ALIGNED)), np.ones((T, 3)) / 3)
+
+
+def test_a_long_diagonal_weight_is_its_matrix():
+    rng = np.random.default_rng(0)
+    weight, y = 10 ** rng.uniform(-1, 1, 20), rng.integers(0, 20, 8)
+    thin, full = (jm.solve(jm.Simplex(8, 20, w)) for w in (weight, np.diag(weight)))
+    assert thin.game.weight.shape == (20,) and not thin.coefficients.aligned and jm.is_exact(thin)
+    assert_allclose(thin.centre, full.centre, atol=1e-12)
+    assert_allclose(thin.value, full.value)
+    assert_allclose(jm.play(thin, y).regret, jm.play(full, y).regret)
+    with pytest.raises(ValueError, match="positive definite"):
+        jm.Simplex(8, 20, 0 * weight)

@@ -63,9 +63,14 @@ def test_a_loss_with_kinks_is_searched_as_well():
     assert np.all(loss <= 1.005 * dense_losses(Y[1:], 2, 2).min(0))
 
 
-@pytest.mark.parametrize("scale", [2.0**-90, 2.0**90])
+@pytest.mark.parametrize("scale", [2.0**-90, 2.0**45])
 def test_the_unit_of_the_data_changes_nothing(scale):
     assert_array_equal(tune_each(Y * np.float32(scale)).game.lam, tune_each(Y).game.lam)
+
+
+def test_a_loss_too_large_for_the_dtype_is_not_converged():
+    fit = tune_each(Y * np.float32(2.0**90))
+    assert not fit.converged.any() and np.all(fit.status == jm.Status.BAD_OBJECTIVE)
 
 
 def test_a_bad_series_gets_nan_and_a_flat_one_keeps_its_start():

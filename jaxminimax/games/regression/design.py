@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxminimax.games.matrices import identity_like, inverse, inverse_root
 from jaxminimax.scans import Total, along, dot, outer, scan
@@ -24,11 +24,28 @@ class Whitened(NamedTuple):
         rows: `design @ basis`.
         basis: Its last columns are zero if the design is rank deficient.
         prior: The ridge penalty in these coordinates, plus 1 on the diagonal for each zero column.
+        dropped: The directions that count as absent, in units of the strongest, or zeros.
     """
 
     rows: Float[Array, "T d"]
     basis: Float[Array, "d d"]
     prior: Float[Array, "d d"]
+    dropped: Any = None
+
+    def drops_nothing(self, design: Array, weights: Float[Array, " T"]) -> Bool[Array, ""]:
+        """Whether the dropped directions hold no more than the rounding of the design's entries."""
+        rows, dropped, design, weights = lax.stop_gradient(
+            (self.rows, self.dropped, design, weights)
+        )
+
+        def largest() -> Array:
+            # The singular vectors' own errors lie along the directions that were kept.
+            shown = dot(design, dropped)
+            shown -= dot(rows, dot(rows.T, weights[:, None] * shown))
+            return jnp.max(dot(weights, shown**2))
+
+        size = lax.cond(jnp.any(dropped != 0), largest, lambda: jnp.zeros_like(weights[0]))
+        return size <= (1.5 * jnp.finfo(size.dtype).eps) ** 2
 
     def covariance(self, weights: Float[Array, " T"]) -> Float[Array, "d d"]:
         """`inv(X' diag(weights) X + ridge I)`, in these coordinates."""
@@ -60,10 +77,11 @@ def whiten(design: Float[Array, "T d"], weights: Float[Array, " T"], ridge: Arra
     absent = singular <= rank_tolerance(singular) * singular[0]
     basis = (directions / units * jnp.where(absent, 0, 1 / singular)[:, None]).T
     prior = dot(ridge * basis.T, basis) + jnp.diag(absent.astype(basis.dtype))
-    return Whitened(dot(design, basis), basis, prior)
+    dropped = directions / units / jnp.where(singular[0] > 0, singular[0], 1)
+    return Whitened(dot(design, basis), basis, prior, jnp.where(absent[None], dropped.T, 0))
 
 
-def rank_tolerance(singular: Float[Array, " d"]) -> float:
+def rank_tolerance(singular: Any) -> float:
     """The share of the largest singular value that a direction must exceed to count as present.
 
     Rounding lifted an absent one to at most 3 eps with 60 features, and 48 eps with 700.

@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxminimax.games.contract import Law
+from jaxminimax.games.contract import Law, score
 from jaxminimax.games.linear import LinearStrategy
 from jaxminimax.games.records import Entry, State
 from jaxminimax.games.regression.box import stays_in_box
@@ -22,22 +23,17 @@ from jaxminimax.games.regression.rounds import (
     Round,
     at_least_zero,
     check_offset,
+    clipping_cost,
     known,
+    perfect_fit_slack,
     weighted_loss,
 )
+from jaxminimax.games.regression.warmup import Warmup, warmup_of
 from jaxminimax.games.status import Status, first_fault, poison
-from jaxminimax.scans import Total, along, dot, outer
+from jaxminimax.scans import Total, along, dot, outer, squared_norm
 
 if TYPE_CHECKING:
     from jaxminimax.games.regression.game import Regression
-
-
-class Warmup(NamedTuple):
-    """How a round's label enters the warm start's fit and the running mean; zeros after it."""
-
-    active: Array
-    gain: Array
-    rate: Array
 
 
 class Row(NamedTuple):
@@ -60,7 +56,8 @@ class Memory(NamedTuple):
         whitened: `s_t`, the weighted sum of features times centred labels, whitened.
         moment: The same sum, unwhitened. The whole design's basis can be a bad one for its first
             rows, so their best comparator is found from this.
-        start: The least-squares coefficients of the warm-up, or None if there is none.
+        start: The least-squares coefficients of the warm-up, with `mean` for its labels to come,
+            or None if there is none.
         mean: The mean label of the warm-up, which is its prediction, or None.
     """
 
@@ -94,9 +91,13 @@ class RegressionStrategy(LinearStrategy):
         scored = jnp.where(jnp.arange(len(design)) < game.warmup, 0, weights)
         h = scored**2 * leverage
         bound = jnp.broadcast_to(game.bound, h.shape)
-        warmup = _warmup(design, weights, game.ridge, game.warmup) if game.warmup else None
+        warmup, resolved = None, whitened.drops_nothing(design, weights)
+        if game.warmup:
+            warmup, fitted = warmup_of(design, weights, game.ridge, game.warmup)
+            resolved &= fitted
         rounds = Row(design, whitened.rows, g, h, scored, bound, game.row_offsets(), warmup)
-        status = first_fault(status, (jnp.isfinite(jnp.sum(h)), Status.ILL_CONDITIONED_DESIGN))
+        resolved &= jnp.isfinite(jnp.sum(h))
+        status = first_fault(status, (resolved, Status.ILL_CONDITIONED_DESIGN))
         value = poison(cls.worst_regret(rounds), status)
         return cls(game, value, status, rounds, whitened.basis, whitened.prior)
 
@@ -139,7 +140,8 @@ class RegressionStrategy(LinearStrategy):
         baseline = None
         if row.warmup is not None:
             baseline = jnp.where(row.warmup.active, mean, dot(row.x, start))
-            start, mean = start + outer(row.warmup.gain, y), mean + row.warmup.rate * (y - mean)
+            start += outer(row.warmup.gain, y - mean)
+            mean += row.warmup.rate * (y - mean)
             y = y - baseline
         label = row.weight * y
         sums = whitened.plus(outer(row.z, label)), moment.plus(outer(row.x, label))
@@ -175,31 +177,46 @@ class RegressionStrategy(LinearStrategy):
 
     def comparator_loss(self, state: State) -> Float[Array, ""]:
         """Before the horizon this refits the rows so far, in O(T d^2)."""
-        x, ridge, moment = self.rounds.x, self.game.ridge, state.memory.moment.value
+        surplus = super().correction(state, finished=False)
+        return at_least_zero(state.ledger.comparator_loss.value - surplus)
 
+    def refitted_loss(self, state: State, y: Array, x: Any) -> tuple[Array, Array]:
+        rounds, memory, (z, basis, prior, _) = self.rounds, state.memory, self.whitened
+        weights, labels = along(self.game.row_weights(y), y), jax.vmap(self.prepare)(rounds, y)
+        sizes, theta = labels, memory.whitened.value
+        pull, settled = dot(prior, theta), 0
+        penalty = jnp.sum(theta * pull)
+        if rounds.warmup is not None:
+            # All is measured from the warm-up's fit, whose own loss is taken off.
+            labels -= dot(rounds.x, memory.start)
+            sizes = dot(jnp.abs(rounds.x), jnp.abs(memory.start))
+            shrinking = self.game.ridge * dot(basis.T, memory.start)
+            pull, penalty = pull + shrinking, penalty + 2 * jnp.sum(theta * shrinking)
+            settled = jnp.where(along(rounds.warmup.active, y), labels**2, 0)
+        errors = labels - dot(z, theta)
+        # The curvature is nearly the identity, so a squared slope is what refitting would gain.
+        slope = dot(z.T, weights * errors) - pull
+        loss = jnp.sum(weights * (errors**2 - settled)) + penalty - squared_norm(slope)
+        return at_least_zero(loss), perfect_fit_slack(loss, jnp.sum(weights * sizes**2))
+
+    def check_without_labels(self, state: State) -> Int[Array, ""]:
+        # The coefficients never see a label, so labels of noise try them as well as any.
+        fixed, shape = lax.stop_gradient(self), state.memory.whitened.value.shape[1:]
+        offsets = fixed.rounds.offset
+        noise = jnp.sin(jnp.arange(len(offsets), dtype=offsets.dtype) ** 2 + 1)
+        zeros = jnp.zeros((len(noise), *shape), noise.dtype)
+        y = zeros + along(offsets, zeros) + along(noise, zeros)
+        end = fixed.rollout(fixed.init(y[0]), y, None, True)[0]
+        return score(fixed, end, True, fixed.refitted_loss(end, y, None)).status
+
+    def early_correction(self, state: State) -> Float[Array, ""]:
         # P_t counts rows to come, so until then the comparator explains more than P_t does.
-        def surplus() -> Array:
-            played = jnp.arange(len(x), dtype=state.t.dtype) < state.t
-            past, future = self.weights()
-            weights = jnp.stack([jnp.where(played, past, 0), jnp.where(played, past, future)])
-            best, ours = lax.map(lambda weight: explained(x, weight, ridge, moment), weights)
-            return best - ours
+        x, ridge, moment = self.rounds.x, self.game.ridge, state.memory.moment.value
+        played = jnp.arange(len(x), dtype=state.t.dtype) < state.t
+        past, future = self.weights()
+        weights = jnp.stack([jnp.where(played, past, 0), jnp.where(played, past, future)])
+        best, ours = lax.map(lambda weight: explained(x, weight, ridge, moment), weights)
+        return best - ours
 
-        total = state.ledger.comparator_loss.value
-        return at_least_zero(lax.cond(state.t < len(x), lambda: total - surplus(), lambda: total))
-
-    def correction(self, state: State, regret: Array) -> Float[Array, ""]:
-        if self.game.clip:  # What clipping gained stays in the correction to the end.
-            return regret - state.ledger.identity.value
-        return super().correction(state, regret)
-
-
-def _warmup(design: Array, weights: Array, ridge: Array, count: int) -> Warmup:
-    weights = weights[:count]
-    whitened = whiten(design[:count], weights, ridge)
-    gain = dot(dot(whitened.rows, whitened.covariance(weights)), whitened.basis.T)
-    seen = jnp.cumsum(weights)
-    rate = weights / jnp.where(seen > 0, seen, 1)
-    head = jnp.ones_like(rate, bool), along(weights, gain) * gain, rate
-    later = len(design) - count
-    return Warmup(*(jnp.pad(a, [(0, later)] + [(0, 0)] * (a.ndim - 1)) for a in head))
+    def correction(self, state: State, finished: bool) -> Float[Array, ""]:
+        return super().correction(state, finished) + clipping_cost(state.ledger, self.game.clip)

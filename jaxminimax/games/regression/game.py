@@ -3,18 +3,21 @@
 from typing import Any, Literal
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxminimax.games.arrays import as_float, check_count, is_size
 from jaxminimax.games.contract import Game, Strategy
+from jaxminimax.games.coordinates import over_coordinates
 from jaxminimax.games.matrices import as_square, identity_like, is_positive_definite
+from jaxminimax.games.regression.budgeted import BudgetedRegressionStrategy
 from jaxminimax.games.regression.design import whiten
 from jaxminimax.games.regression.ellipse import EllipseStrategy
 from jaxminimax.games.regression.fixed import RegressionStrategy
+from jaxminimax.games.regression.hinted import HintedRegressionStrategy
+from jaxminimax.games.regression.rank import check_resolvable
 from jaxminimax.games.regression.rounds import check_offset, known
-from jaxminimax.games.regression.stream import StreamingRegressionStrategy, presence
+from jaxminimax.games.regression.stream import presence
 from jaxminimax.games.status import Status, first_fault
 from jaxminimax.scans import along, dot
 
@@ -31,7 +34,7 @@ class Regression(Game):
 
     Args:
         design: The features of all rounds, `(T, d)`, of any rank. With None there is no horizon:
-            each round's features are passed as `x`, and a label of NaN is missing.
+            each round's features are passed as `x`, and NaN in a label is missing.
         bound: The box `|y_t - offset_t| <= bound`, a scalar or `(T,)`. Only clipping lets it change
             a prediction.
         ridge: The weight of the comparator's penalty.
@@ -44,7 +47,9 @@ class Regression(Game):
         domain: "box", or "ellipse" for labels with `sum h_t |y_t - offset_t|^2 <= bound^2`.
         dim: With no horizon, the number of features. A `budget` with an axis gives it too.
         budget: With no horizon, `inv(P_0) - ridge I`: a `(d, d)` matrix, its diagonal or a scalar.
-            It is in the units of `x x'`, and the identity by default.
+            It is in the units of `x x'`, and plays the fixed-design recursion forwards. With no
+            budget the strategy leans on least squares, in any units, and `bound` is on a label's
+            distance from that fit.
 
     Example:
         >>> import jaxminimax as jm
@@ -64,7 +69,7 @@ class Regression(Game):
     clip: bool = eqx.field(static=True)
     domain: str = eqx.field(static=True)
     dim: int = eqx.field(static=True)
-    horizon: int | None = eqx.field(static=True)
+    horizon: int | None = eqx.field(static=True, init=False)
 
     def __init__(
         self,
@@ -88,12 +93,14 @@ class Regression(Game):
         if self.ridge.ndim:
             raise ValueError(f"ridge must be a scalar, got shape {self.ridge.shape}")
         if design is None:
-            budget = as_float(1.0 if budget is None else budget)
-            if dim is None and not budget.ndim:
+            budget = None if budget is None else as_float(budget)
+            if dim is None and budget is not None and budget.ndim:
+                dim = len(budget)
+            if dim is None:
                 raise ValueError("with no design, pass dim, the number of features")
             self.design = self.horizon = None
-            self.dim = check_count("dim", len(budget) if dim is None else dim, 1)
-            self.budget = as_square("budget", budget, self.dim)
+            self.dim = check_count("dim", dim, 1)
+            self.budget = None if budget is None else as_square("budget", budget, self.dim)
             self._check_stream_shapes()
             return
         self.design, self.budget = as_float(design), None
@@ -106,6 +113,7 @@ class Regression(Game):
         if budget is not None or dim not in (None, self.dim):
             raise ValueError("a design fixes dim and budget: pass them only with design=None")
         self._check_fixed_shapes(self.horizon)
+        check_resolvable(design, self.ridge)
 
     def _check_stream_shapes(self) -> None:
         needs_design = {
@@ -151,8 +159,13 @@ class Regression(Game):
 
     def sweep(self, status: Int[Array, ""]) -> Strategy:
         if self.design is None:
-            return StreamingRegressionStrategy.of(self, status)
+            kind = HintedRegressionStrategy if self.budget is None else BudgetedRegressionStrategy
+            return kind.of(self, status)
         return _STRATEGIES[self.domain].of(self, self.design, status)
+
+    def check_given(self, x: Any) -> None:
+        if self.design is None and x is not None:
+            check_resolvable(x, self.ridge)
 
     def check_hindsight(self, x: Array | None) -> Int[Array, ""]:
         if self.design is None:
@@ -162,15 +175,17 @@ class Regression(Game):
         return first_fault((x is None or jnp.isfinite(x), Status.BAD_DESIGN))
 
     def best_predictions(self, y: Array, x: Any) -> Array:
-        if self.design is None:
-            design, weights, offsets = x, jax.vmap(presence)(y), self.offset[None]
-        else:
-            design, weights, offsets = self.design, self.row_weights(y), self.row_offsets()
+        def fitted(design: Array, weights: Array, labels: Array) -> Array:
+            whitened = whiten(design, weights, self.ridge)
+            return dot(whitened.rows, whitened.fit(weights, known(labels, along(weights, labels))))
+
+        offsets = self.offset[None] if self.design is None else self.row_offsets()
         check_offset(offsets[0], y[0])
         offsets = along(offsets, y)
-        whitened = whiten(design, weights, self.ridge)
-        theta = whitened.fit(weights, known(y - offsets, along(weights, y)))
-        return offsets + dot(whitened.rows, theta)
+        if self.design is not None:
+            return offsets + fitted(self.design, self.row_weights(y), y - offsets)
+        each = over_coordinates(lambda labels: fitted(x, presence(labels), labels), y.ndim - 1)
+        return offsets + each(y - offsets)
 
     def row_weights(self, rows: Array) -> Float[Array, " T"]:
         """The weight of each of `rows`."""

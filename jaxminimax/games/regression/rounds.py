@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxminimax.games.contract import Law
-from jaxminimax.games.records import Entry
+from jaxminimax.games.records import Entry, Ledger
 from jaxminimax.games.single_shot import into_ball, sphere_law, squared_ratio, within_ball
 from jaxminimax.scans import squared_norm
 
@@ -18,20 +18,19 @@ class Round(NamedTuple):
         centre: The offset, plus the warm start's fit.
         move: The prediction less the centre, before any clipping.
         h: The regret that the round adds for each unit of `|label - centre|^2`.
-        weight: The weight of the round's loss. Zero leaves it unscored.
+        weight: The weight of the round's loss. Zero leaves it unscored. Like `h`, it is a scalar
+            or has the label's shape.
         bound: The radius of the round's domain.
     """
 
     centre: Array
     move: Array
-    h: Float[Array, ""]
-    weight: Float[Array, ""]
+    h: Array
+    weight: Array
     bound: Float[Array, ""]
 
     def clipped_move(self) -> Array:
-        size = squared_norm(self.move)
-        outside = size > self.bound**2
-        return self.move * jnp.where(outside, self.bound / jnp.sqrt(jnp.where(outside, size, 1)), 1)
+        return clipped(self.move, self.bound)
 
     def prediction(self, clip: bool) -> Array:
         return self.centre + (self.clipped_move() if clip else self.move)
@@ -42,17 +41,17 @@ class Round(NamedTuple):
         Its comparator losses sum to `sum |y - centre|^2 - s_t'P_t s_t`, with far less cancellation.
         That is the best comparator's loss once `P_t` is the inverse of the Gram matrix.
         """
-        label, unscored = known(y - self.centre, self.weight), self.weight == 0
-        loss, term = self.weight * squared_norm(label - self.move), self.h * squared_norm(label)
-        squared_scale = jnp.where(unscored, 0, squared_ratio(label, self.bound))
+        label, scored = known(y - self.centre, self.weight), self.weight > 0
+        loss, term = _weighed(self.weight, label - self.move), _weighed(self.h, label)
+        squared_scale = squared_ratio(jnp.where(scored, label, 0), self.bound)
         return Entry(
-            loss=self.weight * squared_norm(label - self.clipped_move()) if clip else loss,
+            loss=_weighed(self.weight, label - self.clipped_move()) if clip else loss,
             comparator_loss=loss - term,
             term=term,
-            allowance=self.h * self.bound**2,
+            allowance=jnp.max(self.h) * self.bound**2,
             squared_scale=squared_scale,
             in_domain=within_ball(squared_scale),
-            unclipped=unscored | within_ball(squared_ratio(self.move, self.bound)),
+            unclipped=within_ball(squared_ratio(jnp.where(scored, self.move, 0), self.bound)),
         )
 
     def law(self) -> Law:
@@ -64,6 +63,17 @@ class Round(NamedTuple):
         return self.centre + self.bound * into_ball(u)
 
 
+def clipped(move: Array, bound: Array) -> Array:
+    """The nearest point within `bound` of zero."""
+    size = squared_norm(move)
+    outside = size > bound**2
+    return move * jnp.where(outside, bound / jnp.sqrt(jnp.where(outside, size, 1)), 1)
+
+
+def _weighed(weight: Array, error: Array) -> Float[Array, ""]:
+    return jnp.sum(weight * error**2) if weight.ndim else weight * squared_norm(error)
+
+
 def known(y: Array, weight: Array) -> Array:
     """The labels, with zero for one that is missing from a round of no weight."""
     return jnp.where((weight == 0) & jnp.isnan(y), 0, y)
@@ -71,7 +81,18 @@ def known(y: Array, weight: Array) -> Array:
 
 def weighted_loss(weight: Array, prediction: Array, y: Array) -> Float[Array, ""]:
     """What a prediction costs."""
-    return weight * squared_norm(known(prediction - y, weight))
+    return _weighed(weight, known(prediction - y, weight))
+
+
+def clipping_cost(ledger: Ledger, clip: bool) -> Array | int:
+    """The loss less that of the unclipped moves, which is what the other two sums come to."""
+    return ledger.loss.value - (ledger.comparator_loss.value + ledger.identity.value) if clip else 0
+
+
+def perfect_fit_slack(loss: Array, squares: Array) -> Array:
+    """If the fit is perfect the identity's sums are all rounding, and may differ by this much."""
+    eps = jnp.finfo(squares.dtype).eps
+    return jnp.where(loss <= 4 * eps**2 * squares, eps**1.25 * squares, 0)
 
 
 def at_least_zero(loss: Array) -> Array:

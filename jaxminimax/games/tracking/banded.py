@@ -8,6 +8,7 @@ Held as plain outcomes, the window's rounding errors would grow like a power of 
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
@@ -26,7 +27,7 @@ from jaxminimax.games.tracking.matrices import (
     scored_rounds,
     settled_product,
 )
-from jaxminimax.games.tracking.rounds import Signals, eliminate
+from jaxminimax.games.tracking.rounds import Signals, complete_square, eliminate
 from jaxminimax.scans import along, dot, linear_scan, outer, sweep
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Weights(NamedTuple):
         strain: Of `lam K y` in the window's middle round.
         column: That round's column of L, below the diagonal.
         lean: Of the lean, on the whole state.
+        comparator: The comparator's own, on the whole state.
     """
 
     centre: Float[Array, "T window-1"]
@@ -49,6 +51,7 @@ class Weights(NamedTuple):
     strain: Float[Array, "T window"]
     column: Float[Array, "T k"]
     lean: Any = None
+    comparator: Any = None
 
 
 def _pushed(register: Array, newest: Array) -> Array:
@@ -153,7 +156,7 @@ class BandedStrategy(FixedStrategy):
         unit_window: Any = np.vstack([*unit_memory[:2], units[-1]])
 
         def backwards(carry: tuple, row: tuple) -> tuple[tuple, tuple[Array, Weights]]:
-            (future, recent, ignored, size), (entering, middle, pivot, column, played) = carry, row
+            (futures, recent, ignored, size), (entering, middle, pivot, column, played) = carry, row
             recent = jnp.vstack([entering, recent[:-1]])
             outcomes = _window_outcomes(recent)
             strain = lam * settled_product(middle, outcomes)
@@ -161,15 +164,20 @@ class BandedStrategy(FixedStrategy):
             memory, w = _advance(weights, unit_memory, units[-1])
             moved = jnp.vstack(memory)
             cost = outer(dot(outcomes[k], unit_window), dot(strain, unit_window))
-            form = dot(moved.T, dot(future, moved)) - cost + outer(w / pivot, w)
-            form = (form + form.T) / 2
+            cost -= outer(w / pivot, w)
+            # The game's form, and the comparator's loss alone.
+            form, alone = (dot(moved.T, dot(future, moved)) for future in futures)
+            form, alone = ((a + a.T) / 2 for a in (form - cost, alone + cost))
             # A number of the past that the penalty ignores from here on has no say in the lean.
             ignored = (strain[:p] == 0) & jnp.all(ignored[:, None] | (moved[:p, :p] == 0), axis=0)
-            b = played * forget(form[:-1, -1], _shifted(ignored, 0, 3 * k))
+            unheard = _shifted(ignored, 0, 3 * k)
+            b, pull = (played * forget(a[:-1, -1], unheard) for a in (form, alone))
             c = played * (1 + form[-1, -1])
             future, lean = eliminate(form[:-1, :-1], b, c, jnp.zeros_like(b))
             size = jnp.maximum(size, jnp.max(jnp.abs(form)))
-            return (future, recent, ignored, size), (c, weights._replace(lean=lean))
+            rest, comparator = complete_square(alone[:-1, :-1], pull, alone[-1, -1])
+            weights = weights._replace(lean=lean, comparator=comparator)
+            return ((future, rest), recent, ignored, size), (c, weights)
 
         # The sweep starts k rounds past the horizon, where the last rows of K y complete.
         pivots, columns = factor(lam * penalty, 1.0)
@@ -181,14 +189,15 @@ class BandedStrategy(FixedStrategy):
             _shifted(columns, k, 0),
             _shifted(jnp.ones_like(pivots), 0, k),
         )
-        start = 0 * units[:-1, :-1], padded[horizon + k :], jnp.ones(p, bool), 0 * lam
+        start = (0 * units[:-1, :-1],) * 2, padded[horizon + k :], jnp.ones(p, bool), 0 * lam
         (*_, size), (c, weights) = sweep(backwards, start, rows, reverse=True)
-        weights = Weights(*(column[:horizon] for column in weights))
+        weights = jax.tree.map(lambda column: column[:horizon], weights)
 
         head = min(horizon, 4 * (k + p))
         corner = mirrored(lower_triangle(penalty[:head]))[: head if head == horizon else head - k]
         strain = settled_product(corner, responses(lower_triangle(domain[:head])))
-        scored = scored_rounds(horizon, game.warmup, strain, min(k, p))
+        scored, counts = scored_rounds(horizon, game.warmup, strain, min(k, p))
+        weights = weights._replace(comparator=weights.comparator._replace(counts=counts))
         status = first_fault(
             status, (is_tame(lam, penalty) & keeps_digits(size), Status.ILL_CONDITIONED)
         )
@@ -202,5 +211,9 @@ class BandedStrategy(FixedStrategy):
 
     def filter(self, row: Rounds, memory: tuple[Array, ...], y: Array) -> tuple[tuple, Signals]:
         centre = dot(row.weights.centre, jnp.concatenate(memory[:2]))
-        lean, z = dot(row.weights.lean, jnp.concatenate(memory)), y - centre
-        return _advance(row.weights, memory, z)[0], Signals(centre, lean, z)
+        whole, z = jnp.concatenate(memory), y - centre
+        lean, innovation = (
+            dot(row.weights.lean, whole),
+            z + dot(row.weights.comparator.weights, whole),
+        )
+        return _advance(row.weights, memory, z)[0], Signals(centre, lean, z, innovation)

@@ -3,9 +3,13 @@
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxminimax.games.records import Entry, State
+from jaxminimax.games.contract import cancels
+from jaxminimax.games.records import State
+from jaxminimax.games.status import Status, first_fault, poison
+from jaxminimax.games.tracking.covariances import as_matrix, predict_covariance, scaled
 from jaxminimax.games.tracking.exactness import fits, reach_of
 from jaxminimax.games.tracking.fixed import FixedStrategy, Rounds
 from jaxminimax.games.tracking.models import GeneralModel, Model, SmoothModel
@@ -19,12 +23,11 @@ from jaxminimax.games.tracking.recursions import (
     learn,
     look_back,
     restored_anchor,
-    spread,
     stored_anchor,
 )
 from jaxminimax.games.tracking.riccati import divide
-from jaxminimax.games.tracking.rounds import Signals
-from jaxminimax.scans import dot, scan, squared_norm, sweep
+from jaxminimax.games.tracking.rounds import Signals, settled
+from jaxminimax.scans import Merged, dot, scan, squared_norm, sweep
 
 if TYPE_CHECKING:
     from jaxminimax.games.tracking.game import Tracking
@@ -45,7 +48,8 @@ def closing_form(model: Model, knowledge: Knowledge) -> Float[Array, "n n"] | No
     if not isinstance(model, SmoothModel) or model.waits:
         return None
     k, dynamics = model.penalty.order, model.dynamics(None)
-    covariance = spread(knowledge.covariance, dynamics.transition, dynamics.noise / (1 + model.lam))
+    noise = scaled(dynamics.noise, 1 / (1 + model.lam))
+    covariance = as_matrix(predict_covariance(knowledge.covariance, dynamics.transition, noise))
     ahead = jnp.asarray(dynamics.transition[model.own_entries])
     return dot(ahead.T, divide(covariance[:k, :k], ahead))
 
@@ -64,10 +68,13 @@ class FilteredStrategy(FixedStrategy):
     def __init__(self, game: "Tracking", status: Array, model: Model) -> None:
         cues = model.cues(game.elapsed)
         observed = None if game.missing is None else ~game.missing
+        fragile = model.is_fragile(observed is not None or game.elapsed is not None)
 
-        def forwards(knowledge: Knowledge, row: Any) -> tuple[Knowledge, Gains]:
-            knowledge, gains = learn(model, knowledge, model.dynamics(row[0])).given(row[1])
-            return knowledge, gains._replace(anchor=stored_anchor(model, gains.anchor, observed))
+        def forwards(knowledge: Knowledge, row: Any) -> tuple[Knowledge, tuple[Gains, Any]]:
+            lesson = learn(model, knowledge, model.dynamics(row[0]))
+            knowledge, gains = lesson.given(row[1])
+            gains = gains._replace(anchor=stored_anchor(model, gains.anchor, observed))
+            return knowledge, (gains, Merged(lesson.sound, "all") if fragile else None)
 
         def backwards(future: Array, row: Any) -> tuple[Array, tuple[Array, Array]]:
             gains = row[1]._replace(anchor=restored_anchor(model, row[1].anchor))
@@ -75,10 +82,11 @@ class FilteredStrategy(FixedStrategy):
             return past, (c, lean)
 
         start = first_knowledge(model)
-        end, gains = sweep(forwards, start, (cues, observed), length=game.horizon)
+        end, (gains, sound) = sweep(forwards, start, (cues, observed), length=game.horizon)
+        status = first_fault(status, (not fragile or sound, Status.LOST_COVARIANCE))
         closing, rho = closing_form(model, end), model.observation_noise
         self.model, self.closing = model, None if closing is None else rho * closing
-        last = jnp.zeros_like(end.covariance) if self.closing is None else -self.closing
+        last = jnp.zeros_like(as_matrix(end.covariance)) if self.closing is None else -self.closing
         _, (c, lean) = sweep(backwards, last, (cues, gains), reverse=True)
 
         weights = Weights(gains.kalman, gains.anchor, lean, rho * gains.precision, cues)
@@ -86,9 +94,19 @@ class FilteredStrategy(FixedStrategy):
         super().__init__(
             game, status, Rounds(c, gains.scored.astype(c.dtype), observed, bound, weights)
         )
+        if isinstance(model, GeneralModel):
+            trial = self._passes_a_trial(), Status.LOST_COVARIANCE
+            self.status = first_fault(status, trial, self.status)
+            self.value = poison(self.value, self.status)
 
     def blank_memory(self, zero: Array) -> Estimate:
         return first_estimate(self.model, zero)
+
+    def has_begun(self, state: State) -> Array:
+        return jnp.broadcast_to(state.t > 0, state.memory.anchor.shape[1:])
+
+    def raised(self, memory: Estimate, amount: Array) -> Estimate:
+        return memory.raised(self.model, amount)
 
     def filter(self, row: Rounds, memory: Estimate, y: Array) -> tuple[Estimate, Signals]:
         kalman, anchor, lean, _, cue = row.weights
@@ -99,27 +117,31 @@ class FilteredStrategy(FixedStrategy):
             memory = Estimate(memory.anchor, jnp.concatenate([memory.offset[:own], copy]))
         return follow(memory, y, self.model.dynamics(cue), kalman, anchor, lean)
 
-    def charge(self, row: Rounds, signals: Signals, entry: Entry) -> Float[Array, ""]:
-        assert signals.innovation is not None
+    def charge(self, row: Rounds, signals: Signals) -> Float[Array, ""]:
         fitted = row.weights.fit * squared_norm(signals.innovation)
         model = self.model
         if not model.warmup and not (isinstance(model, GeneralModel) and model.order):
             return fitted
-        # The game begins after the warm-up, so what those rounds settled is the comparator's too:
-        # term less loss, written so that it is exactly zero where c = 1 and there is no lean.
-        error = signals.z - signals.lean
-        leaning = jnp.maximum(row.c, 0) * jnp.sum(signals.lean * (signals.z + error))
-        settled = (row.c - 1) * squared_norm(error) + leaning
         warm = row.scored == 0 if row.observed is None else (row.scored == 0) & row.observed
-        return fitted + jnp.where(warm, settled, 0)
+        return fitted + jnp.where(warm, settled(signals, row.c), 0)
 
-    def comparator_loss(self, state: State) -> Float[Array, ""]:
-        so_far = super().comparator_loss(state)
+    def closing_loss(self, memory: Estimate) -> Float[Array, ""] | None:
         if self.closing is None:
-            return so_far
-        offset = state.memory.offset
-        ending = jnp.sum(offset * dot(self.closing, offset))
-        return so_far + jnp.where(state.t == self.game.horizon, ending, 0)
+            return None
+        return jnp.sum(memory.offset * dot(self.closing, memory.offset))
+
+    @property
+    def is_robust(self) -> bool:
+        return not self.model.is_fragile(False)
+
+    def _passes_a_trial(self) -> Bool[Array, ""]:
+        """Whether the identity holds on noise in the first rounds, where huge gains cost digits."""
+        fixed = lax.stop_gradient(self)
+        count, last = jnp.cumsum(fixed.rounds.scored), 8 * len(self.model.lift)
+        z = jnp.where(count <= last, fixed.rounds.scored * jnp.sin(count**2), 0)
+        memory = fixed.blank_memory(jnp.zeros_like(fixed.value))
+        loss, comparator_loss, identity = fixed.rehearse(memory, jnp.int32(0), z)
+        return cancels(loss, -comparator_loss, -identity)
 
     def exact(self) -> Bool[Array, ""]:
         if len(self.model.lift) > 1:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxminimax.games.arrays import choose
 from jaxminimax.games.contract import Law
 from jaxminimax.games.linear import LinearStrategy
 from jaxminimax.games.records import Entry, State
@@ -14,6 +15,7 @@ from jaxminimax.games.status import Status, first_fault, poison
 from jaxminimax.games.tracking.coefficients import Coefficients
 from jaxminimax.games.tracking.exactness import never_clips
 from jaxminimax.games.tracking.rounds import Signals, entry_of, hardest_law, scored_loss
+from jaxminimax.scans import Merged, linear_scan
 
 if TYPE_CHECKING:
     from jaxminimax.games.tracking.game import Tracking
@@ -62,9 +64,39 @@ class FixedStrategy(LinearStrategy):
     def bound(self, row: Rounds) -> Array:
         return self.game.bound if row.bound is None else row.bound
 
-    def charge(self, row: Rounds, signals: Signals, entry: Entry) -> Float[Array, ""]:
-        """What a round adds to the comparator's loss. By the identity, loss less term will do."""
-        return entry.loss - entry.term
+    def charge(self, row: Rounds, signals: Signals) -> Float[Array, ""]:
+        """What a round adds to the comparator's loss."""
+        return row.weights.comparator.charge(signals, row.c, row.scored)
+
+    def closing_loss(self, memory: Any) -> Float[Array, ""] | None:
+        """What the comparator pays once the last round is over, if anything."""
+        return None
+
+    def comparator_loss(self, state: State) -> Float[Array, ""]:
+        so_far, ending = super().comparator_loss(state), self.closing_loss(state.memory)
+        if ending is None:
+            return so_far
+        return so_far + jnp.where(state.t == self.game.horizon, ending, 0)
+
+    def early_correction(self, state: State) -> Float[Array, ""]:
+        # This is -d'Q_t d. Q_t is not kept, but any ending leaves no correction, so play one.
+        loss, comparator_loss, identity = self.rehearse(state.memory, state.t, None)
+        return identity - (loss - comparator_loss)
+
+    def rehearse(self, memory: Any, first: Array, z: Array | None) -> tuple[Array, Array, Array]:
+        """The loss, comparator's loss and identity from round `first` on. A `z` of None is zero."""
+
+        def one_round(row: Any, memory: Any, z: Array | None) -> tuple[Any, Any]:
+            row, played = row
+            y = self.filter(row, memory, self.blank_input(memory))[1].centre
+            after, signals = self.filter(row, memory, y if z is None else y + z)
+            sums = (jnp.where(played, part, 0) for part in self.audit(row, signals, y)[:3])
+            return choose(played, after, memory), [Merged(part, "sum") for part in sums]
+
+        played = jnp.arange(len(self.rounds.c), dtype=first.dtype) >= first
+        memory, (loss, charged, identity) = linear_scan(one_round, memory, (self.rounds, played), z)
+        ending = self.closing_loss(memory)
+        return loss, charged if ending is None else charged + ending, identity
 
     def prepare(self, row: Rounds, y: Array) -> Array:
         return y if row.observed is None else jnp.where(row.observed, y, 0)
@@ -74,7 +106,7 @@ class FixedStrategy(LinearStrategy):
 
     def audit(self, row: Rounds, signals: Signals, y: Array) -> Entry:
         entry = entry_of(signals, row.c, row.scored, self.bound(row))
-        return entry._replace(comparator_loss=self.charge(row, signals, entry))
+        return entry._replace(comparator_loss=self.charge(row, signals))
 
     def row_loss(self, row: Rounds, prediction: Array, y: Array) -> Float[Array, ""]:
         return scored_loss(prediction, y, row.scored)

@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from jaxminimax.games.arrays import as_float, check_count
 from jaxminimax.games.status import is_concrete
+from jaxminimax.games.tracking import parts
 
 # Past these orders, a stiff filter's covariance loses all its digits.
 ORDER_LIMIT = 10
@@ -52,10 +53,14 @@ class StateSpace(eqx.Module):
         observation: `(n,)`, or with a fixed horizon `(T, n)`, such as each round's features.
         noise: `(n,)` variances, or an `(n, n)` covariance.
         start: `(n,)` variances of the state at the first observed round, in the units of `noise`.
-            `inf`, the default, leaves a state free.
+            `inf`, the default, leaves a state free. If the first rounds can hardly tell the free
+            states apart, only the level and the slope stay free, and the others start vague.
 
     Example:
         >>> damped_trend = StateSpace([[1, 1], [0, 0.9]], [1, 0], noise=[1, 0.01])
+        >>> weekly = StateSpace.trend(damping=0.9) + StateSpace.seasonal(52.18, harmonics=3)
+        >>> weekly.noise.tolist()
+        [1.0, 0.01, 0.01, 0.01, 0.01, 0.01, 0.01, 0.01]
     """
 
     transition: Float[Array, "n n"]
@@ -84,6 +89,43 @@ class StateSpace(eqx.Module):
             raise ValueError(f"noise must have shape ({n},) or ({n}, {n}), got {self.noise.shape}")
         if self.start is not None and self.start.shape != (n,):
             raise ValueError(f"start must have shape ({n},), got {self.start.shape}")
+
+    @classmethod
+    def level(cls, noise: ArrayLike = 1.0) -> Self:
+        """A level that wanders, by steps of variance `noise`."""
+        return cls(*parts.level(noise))
+
+    @classmethod
+    def trend(
+        cls, noise: ArrayLike = 1.0, slope_noise: ArrayLike = 0.01, damping: ArrayLike = 1.0
+    ) -> Self:
+        """A level and its slope, which each round is multiplied by `damping`."""
+        return cls(*parts.trend(noise, slope_noise, damping))
+
+    @classmethod
+    def seasonal(
+        cls, period: ArrayLike, harmonics: int | None = None, noise: ArrayLike = 0.01
+    ) -> Self:
+        """A pattern that repeats every `period` rounds, and averages zero.
+
+        By default each round of the period has its own effect. With `harmonics` the pattern is
+        that many sine waves, and the period need not be whole.
+        """
+        if harmonics is None:
+            return cls(*parts.dummies(period, noise))
+        return cls(*parts.waves(period, harmonics, noise))
+
+    @classmethod
+    def autoregressive(cls, coefficients: ArrayLike | list, noise: ArrayLike = 1.0) -> Self:
+        """A deviation that is `coefficients` times its last values, the latest first."""
+        return cls(*parts.autoregression(coefficients, noise))
+
+    def __add__(self, other: "StateSpace") -> "StateSpace":
+        """The model of the sum of the two paths. Its states are these, and then the other's."""
+        if not isinstance(other, StateSpace):
+            return NotImplemented
+        fields = ((m.transition, m.observation, m.noise, m.start) for m in (self, other))
+        return StateSpace(*parts.summed(*fields))
 
 
 class Banded(eqx.Module):

@@ -9,7 +9,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxminimax.games.arrays import as_array, as_float, check_count, is_size, widest
 from jaxminimax.games.contract import Game, Strategy
-from jaxminimax.games.status import Status, first_fault
+from jaxminimax.games.coordinates import over_coordinates
+from jaxminimax.games.status import Status, first_fault, is_concrete
 from jaxminimax.games.tracking import banded, matrices
 from jaxminimax.games.tracking.dense import DenseStrategy, dense_path
 from jaxminimax.games.tracking.filtered import FilteredStrategy
@@ -26,8 +27,10 @@ from jaxminimax.games.tracking.forms import (
 from jaxminimax.games.tracking.models import model_of
 from jaxminimax.games.tracking.shapes import as_form, check_elapsed, check_shapes
 from jaxminimax.games.tracking.smoother import smooth
-from jaxminimax.games.tracking.stream import StreamStrategy, over_coordinates
+from jaxminimax.games.tracking.starts import has_free_level
+from jaxminimax.games.tracking.stream import StreamStrategy
 from jaxminimax.games.tracking.times import elapsed as elapsed_between
+from jaxminimax.scans import along
 
 _LEVEL_CHANGES, _BOUNDED_CHANGES = Smooth(1, "free"), Bounded(1)
 
@@ -52,6 +55,7 @@ class Tracking(Game):
             In a stream any NaN is a gap, unless this is False, which is faster in batches.
         times: With a horizon, each round's timestamp: short for `elapsed=jm.elapsed(times)`.
         elapsed: With a horizon, the time before each round, in steps. A stream takes it as `x`.
+        gapless: The same as `missing=False`, and the field that keeps it.
 
     Example:
         >>> import jaxminimax as jm
@@ -69,7 +73,7 @@ class Tracking(Game):
     warmup: int | None = eqx.field(static=True)
     missing: Bool[Array, " T"] | None
     elapsed: Float[Array, " T"] | None
-    gaps: bool = eqx.field(static=True)
+    gapless: bool = eqx.field(static=True)
 
     def __init__(
         self,
@@ -83,6 +87,7 @@ class Tracking(Game):
         missing: ArrayLike | Literal[False] | None = None,
         times: Any = None,
         elapsed: ArrayLike | None = None,
+        gapless: bool = False,
     ) -> None:
         if times is not None and elapsed is not None:
             raise ValueError("give times or elapsed, not both")
@@ -94,7 +99,7 @@ class Tracking(Game):
         self.warmup = None if warmup is None else check_count("warmup", warmup, 0)
         self.missing = None if missing is None or missing is False else as_array(missing)
         self.elapsed = None if elapsed is None else as_float(elapsed)
-        self.gaps = missing is not False if horizon is None else self.missing is not None
+        self.gapless = bool(gapless) or missing is False
         check_shapes(self)
 
     @classmethod
@@ -104,6 +109,26 @@ class Tracking(Game):
         Its strategy shrinks towards zero, so it suits only series that are centred by nature.
         """
         return cls(horizon, lam, Smooth(1, "zero"), Bounded(0), bound)
+
+    @property
+    def gaps(self) -> bool:
+        """Whether an outcome may be missing."""
+        return not self.gapless if self.horizon is None else self.missing is not None
+
+    def ignores_level(self) -> bool:
+        penalty, domain = self.penalty, self.domain
+        follows = isinstance(domain, Innovations) or (isinstance(domain, Bounded) and domain.order)
+        if not follows or self.warmup == 0 or self.missing is not None:
+            return False
+        if isinstance(penalty, Smooth):
+            return penalty.order > 0 and penalty.ends == "free"
+        return isinstance(penalty, StateSpace) and is_concrete(penalty) and has_free_level(penalty)
+
+    @property
+    def ignores_slope(self) -> bool:
+        if isinstance(self.domain, Bounded):
+            return self.domain.order > 1
+        return isinstance(self.domain, Innovations) and getattr(self.penalty, "order", 2) > 1
 
     def check(self) -> Int[Array, ""]:
         game = jax.lax.stop_gradient(widest(self))
@@ -158,6 +183,13 @@ class Tracking(Game):
         else:
             tame = matrices.is_well_conditioned(self.lam, self.penalty)
         return first_fault((tame, Status.ILL_CONDITIONED))
+
+    def check_path(self, path: Array, y: Array) -> Int[Array, ""]:
+        # Ordinary outcomes give a path of NaN only if the filter gave up.
+        gap = jnp.isnan(y) & (self.gaps if self.missing is None else along(self.missing, y))
+        filtered = isinstance(self.penalty, Smooth | StateSpace)
+        lost = filtered & jnp.all(jnp.isfinite(y * y) | gap) & jnp.any(jnp.isnan(path))
+        return first_fault((~lost, Status.LOST_COVARIANCE), super().check_path(path, y))
 
     def _bands(self, form: Any) -> Array:
         assert self.horizon is not None

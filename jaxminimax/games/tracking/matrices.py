@@ -105,12 +105,14 @@ def responses(domain: Array) -> Array:
     return solve_triangular(domain, identity, lower=True, unit_diagonal=True)
 
 
-def scored_rounds(horizon: int, warmup: int | None, strain: Array, most: int) -> Array:
-    """1 for each round after the warm-up, else 0.
+def scored_rounds(
+    horizon: int, warmup: int | None, strain: Array, most: int
+) -> tuple[Array, Array]:
+    """1 for each round after the warm-up, else 0, and which rounds are past the default one.
 
     By default the warm-up is the leading rounds, `most` at most, whose outcome the penalty is
     blind to: those with a zero column in `strain = K inv(V)`.
     """
     blind = jnp.all(strain[:, : min(most, _LONGEST_WARMUP)] == 0, axis=0)
-    count = jnp.sum(jnp.cumsum(~blind) == 0) if warmup is None else warmup
-    return (jnp.arange(horizon) >= count).astype(strain.dtype)
+    rounds, usual = jnp.arange(horizon), jnp.sum(jnp.cumsum(~blind) == 0)
+    return (rounds >= (usual if warmup is None else warmup)).astype(strain.dtype), rounds >= usual

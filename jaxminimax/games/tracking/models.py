@@ -14,8 +14,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxminimax.games.tracking import polynomials
+from jaxminimax.games.tracking.covariances import Covariance, Factors, factorised
 from jaxminimax.games.tracking.forms import Bounded, Innovations, Smooth, StateSpace
-from jaxminimax.games.tracking.matrices import settled_product
+from jaxminimax.games.tracking.starts import Start, polynomial_chain, start_of
 from jaxminimax.scans import dot, outer, squared_norm
 
 
@@ -24,7 +25,7 @@ class Dynamics(NamedTuple):
 
     transition: Float[Array, "n n"]
     observation: Float[Array, " n"]
-    noise: Float[Array, "n n"]
+    noise: Covariance
     elapsed: Any
 
 
@@ -79,6 +80,15 @@ class Model(eqx.Module):
     def lift(self) -> Float[Array, "n order"]:
         """The state of each of the anchor's basic polynomials."""
 
+    @property
+    def level(self) -> Any:
+        """The anchor's state on a series that is always 1, if the model's level is free."""
+        return np.eye(len(self.lift), dtype=self.lam.dtype)[0]
+
+    def is_fragile(self, uneven: bool) -> bool:
+        """Whether rounding could break the covariance, so that each round must check it."""
+        return True
+
     def cues(self, elapsed: Array | None) -> Array | None:
         """What varies from round to round, if anything does."""
         return elapsed
@@ -88,7 +98,7 @@ class Model(eqx.Module):
         """A round's matrices, given its cue."""
 
     @abc.abstractmethod
-    def start(self) -> tuple[Float[Array, "n n"], Any]:
+    def start(self) -> tuple[Covariance, Any]:
         """The first covariance, before dividing by `1 + lam`, and what is left free."""
 
     @abc.abstractmethod
@@ -138,6 +148,9 @@ class SmoothModel(Model):
         shift = np.pad(np.eye(self.depth, k=1, dtype=self.lam.dtype), (0, self.copies))
         shift[self.own_entries[:-1], self.own_entries[1:]] = 1
         return shift
+
+    def is_fragile(self, uneven: bool) -> bool:
+        return self.penalty.order > (1 if uneven else 2)
 
     def noise(self, steps: Any) -> Any:
         """The covariance that builds up in `steps`."""
@@ -189,20 +202,20 @@ class GeneralModel(Model):
 
     transition: Float[Array, "n n"]
     observation: Float[Array, "*T n"]
-    noise: Float[Array, "n n"]
-    variances: Float[Array, " n"]
+    noise: Factors
+    first: Start
     chain: Float[Array, "own order"]
     held: Bool[Array, " order"]
 
     @classmethod
     def of(cls, penalty: StateSpace, lam: Array, scale: Any, p: int, warmup: int | None) -> Self:
         own, dtype = len(penalty.transition), lam.dtype
-        noise = jnp.diag(penalty.noise) if penalty.noise.ndim == 1 else penalty.noise
-        variances = jnp.full(own, jnp.inf, dtype) if penalty.start is None else penalty.start
-        chain, misfit = _polynomial_chain(penalty, p)
+        chain, misfit, held = polynomial_chain(penalty, max(p, 2))
+        first, misfit = start_of(penalty, lam, chain, held), misfit[:, :p]
         anchor = polynomials.transition(np.eye(p, k=1, dtype=dtype), 1.0) if p else np.eye(0)
         transition = jnp.pad(jnp.hstack([penalty.transition, misfit[:own]]), ((0, p), (0, 0)))
         seen_misfit = misfit[own:].reshape(*penalty.observation.shape[:-1], p)
+        columns, weights = factorised(penalty.noise)
         return cls(
             lam,
             scale,
@@ -210,10 +223,10 @@ class GeneralModel(Model):
             warmup,
             transition=transition + np.pad(anchor, (own, 0)).astype(dtype),
             observation=jnp.concatenate([penalty.observation, seen_misfit], -1),
-            noise=jnp.pad(noise, (0, p)),
-            variances=jnp.pad(variances, (0, p)),
-            chain=chain,
-            held=jnp.cumsum(jnp.any(misfit != 0, axis=0)) == 0,
+            noise=Factors(jnp.pad(columns, ((0, p), (0, 0))), weights),
+            first=first,
+            chain=chain[:, :p],
+            held=held[:p],
         )
 
     @property
@@ -224,26 +237,28 @@ class GeneralModel(Model):
     def lift(self) -> Array:
         return jnp.vstack([self.chain, jnp.eye(self.order, dtype=self.chain.dtype)])
 
+    @property
+    def level(self) -> Array:
+        return self.lift[:, 0] if self.order else self.first.polynomials[:, 0]
+
     def cues(self, elapsed: Array | None) -> Array | None:
         return self.observation if self.observation.ndim == 2 else None
 
     def dynamics(self, cue: Array | None) -> Dynamics:
         return Dynamics(self.transition, self.observation if cue is None else cue, self.noise, 1.0)
 
-    def start(self) -> tuple[Array, Free]:
-        free = jnp.isinf(self.variances)
-        guides = jnp.pad(self.chain, ((0, self.order), (0, 0)))
-        usable = self.held & jnp.all(free[:, None] | (guides == 0))
-        basis = jnp.hstack([jnp.where(usable[None], guides, 0), jnp.diag(jnp.where(free, 1, 0))])
-        basis = basis.astype(guides.dtype)
-        count = jnp.sum(free, dtype=jnp.int32)
-        return jnp.diag(jnp.where(free, 0, self.variances)), Free(basis, count, squared_norm(basis))
+    def start(self) -> tuple[Factors, Free]:
+        first, p = self.first, self.order
+        basis = jnp.pad(jnp.hstack([first.polynomials[:, :p], first.basis]), ((0, p), (0, p)))
+        free = Free(basis, first.rank, self._size(basis))
+        return factorised(jnp.pad(first.variances, (0, p))), free
 
     def search(self, free: Free, dynamics: Dynamics, ages: Array, seen: Array) -> Search:
         basis = jnp.where(seen > 0, dot(dynamics.transition, free.basis), free.basis)
-        size = lax.stop_gradient(jnp.maximum(free.size, squared_norm(basis)))
+        size = jnp.maximum(free.size, self._size(basis))
         visible = dot(dynamics.observation, basis)
-        floor = jnp.finfo(basis.dtype).eps * size * squared_norm(dynamics.observation)
+        sight = squared_norm(self._units * dynamics.observation)
+        floor = jnp.finfo(basis.dtype).eps * size * sight
         # Any visible direction will do. The anchor's own makes the two filters agree at first.
         guide = jnp.where((jnp.arange(len(visible), dtype=seen.dtype) == seen), visible, 0)
         mix = jnp.where((seen < self.order) & (squared_norm(guide) > floor), guide, visible)
@@ -257,28 +272,12 @@ class GeneralModel(Model):
         identity = jnp.eye(len(self.transition), dtype=self.transition.dtype)
         return jnp.where(started, jnp.linalg.pinv(self.transition), identity)
 
+    @property
+    def _units(self) -> Array:
+        return jnp.pad(self.first.units, (0, self.order), constant_values=1)
 
-def _polynomial_chain(penalty: StateSpace, p: int) -> tuple[Array, Array]:
-    """The states that best play the polynomials `C(t, j)`, `j < p`, and how far they miss.
-
-    Column `j` should solve `(A - I) e_j = e_{j-1}` and `H e_j = [j == 0]`. Any chain gives the
-    same game; an exact one keeps a large level out of the quadratic forms.
-    """
-    own, dtype = len(penalty.transition), penalty.transition.dtype
-    rows = jnp.atleast_2d(penalty.observation)
-    system = jnp.vstack([penalty.transition - jnp.eye(own, dtype=dtype), rows])
-    chain, misfit = jnp.zeros((own, 0), dtype), jnp.zeros((len(system), 0), dtype)
-    inverse = jnp.linalg.pinv(lax.stop_gradient(system)) if p else system.T
-    target = jnp.pad(jnp.ones(len(rows), dtype), (own, 0))
-    for _ in range(p):
-        column = dot(inverse, target)
-        column = lax.stop_gradient(column + dot(inverse, target - dot(system, column)))
-        rounding = 4 * jnp.finfo(dtype).eps * jnp.max(jnp.abs(column))
-        column = jnp.where(jnp.abs(column) > rounding, column, 0)
-        miss = settled_product(jnp.column_stack([target, -system]), jnp.insert(column, 0, 1))
-        chain, misfit = jnp.column_stack([chain, column]), jnp.column_stack([misfit, miss])
-        target = jnp.pad(column, (0, len(rows)))
-    return chain, misfit
+    def _size(self, basis: Array) -> Array:
+        return lax.stop_gradient(squared_norm(basis / self._units[:, None]))
 
 
 def model_of(

@@ -11,10 +11,20 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.arrays import choose
+from jaxminimax.games.tracking.covariances import (
+    Covariance,
+    compacted,
+    kalman_gain,
+    kept_its_digits,
+    predict_covariance,
+    scaled,
+    update_covariance,
+    without_update,
+)
 from jaxminimax.games.tracking.models import Dynamics, Model
 from jaxminimax.games.tracking.polynomials import spike
 from jaxminimax.games.tracking.rounds import Signals, eliminate
-from jaxminimax.scans import dot, outer, safe_sqrt
+from jaxminimax.scans import dot, outer
 
 
 class Knowledge(NamedTuple):
@@ -28,8 +38,8 @@ class Knowledge(NamedTuple):
         seen: How many were observed. It stops counting once the start is over.
     """
 
-    covariance: Float[Array, "n n"]
-    anchor_covariance: Float[Array, "n n"] | None
+    covariance: Covariance
+    anchor_covariance: Covariance | None
     free: Any
     ages: Float[Array, " depth"]
     seen: Int[Array, ""]
@@ -54,19 +64,25 @@ class Gains(NamedTuple):
 
 
 class Lesson(NamedTuple):
-    """A round's gains if its outcome is observed, and the knowledge after it either way."""
+    """A round's gains if its outcome is observed, and the knowledge after it either way.
+
+    `sound` is whether `0 <= f <= 1` and the variances are neither negative nor mere rounding.
+    """
 
     gains: Gains
     locates: Bool[Array, ""]
+    sound: Bool[Array, ""]
     if_observed: Knowledge
     if_missing: Knowledge
 
     def given(self, observed: Array | None) -> tuple[Knowledge, Gains]:
         """A missing outcome has gains of zero. None means that none can be missing."""
-        if observed is None:
-            return self.if_observed, self.gains
-        missing = self.if_missing, jax.tree.map(jnp.zeros_like, self.gains)
-        return choose(observed, (self.if_observed, self.gains), missing)
+        after, gains = self.if_observed, self.gains
+        if observed is not None:
+            missing = self.if_missing, jax.tree.map(jnp.zeros_like, gains)
+            after, gains = choose(observed, (after, gains), missing)
+        covariance, twin = compacted(after.covariance), compacted(after.anchor_covariance)
+        return after._replace(covariance=covariance, anchor_covariance=twin), gains
 
 
 class Estimate(NamedTuple):
@@ -80,10 +96,15 @@ class Estimate(NamedTuple):
     anchor: Float[Array, "n ..."]
     offset: Float[Array, "n ..."]
 
+    def raised(self, model: Model, amount: Array) -> "Estimate":
+        """As if all the outcomes had been higher by `amount`."""
+        level = jnp.asarray(model.level, amount.dtype)
+        return Estimate(self.anchor + outer(level, amount), self.offset)
+
 
 def first_knowledge(model: Model) -> Knowledge:
     covariance, free = model.start()
-    covariance = covariance / (1 + model.lam)
+    covariance = scaled(covariance, 1 / (1 + model.lam))
     ages = jnp.full(max(model.depth - 1, 0), jnp.inf, model.lam.dtype)
     twin = None if model.scale is None else covariance
     return Knowledge(covariance, twin, free, ages, jnp.zeros((), jnp.int32))
@@ -103,51 +124,28 @@ def restored_anchor(model: Model, stored: Array | None) -> Array:
     return spike((), model.lift) if stored is None else stored
 
 
-def anchor_noise(scale: Array, noise: Array) -> Array:
-    """The noise of an `Innovations` anchor."""
-    return scale * noise if scale.ndim == 0 else outer(safe_sqrt(scale), safe_sqrt(scale)) * noise
-
-
-def spread(covariance: Array, transition: Array, noise: Array) -> Array:
-    """The covariance one step later."""
-    return dot(transition, dot(covariance, transition.T)) + noise
-
-
-def weigh(covariance: Array, observation: Array, rho: Array) -> tuple[Array, Array, Array]:
-    """The Kalman gain, precision and `keep`, with observation noise `rho`."""
-    column = dot(covariance, observation)
-    variance = dot(observation, column)
-    total = variance + rho
-    precision = jnp.where(total > 0, 1 / jnp.where(total > 0, total, 1), 0)
-    return column * precision, precision, variance * precision
-
-
-def observe(covariance: Array, observation: Array, rho: Array, gain: Array) -> Array:
-    """Joseph's update `(I - G H) P (I - G H)' + rho G G'`, which holds for any gain."""
-    half = covariance - outer(gain, dot(observation, covariance))
-    return half + outer(rho * gain - dot(half, observation), gain)
-
-
 def learn(model: Model, knowledge: Knowledge, dynamics: Dynamics) -> Lesson:
     """Sweep 1: a round of the Kalman filter's covariance recursion, and of the anchor's."""
     transition, observation, noise, elapsed = dynamics
-    rho, noise = model.observation_noise, noise * (1 / (1 + model.lam))
+    rho, noise = model.observation_noise, scaled(noise, 1 / (1 + model.lam))
     ages, seen = knowledge.ages + elapsed, knowledge.seen
     search = model.search(knowledge.free, dynamics, ages, seen)
 
-    def kalman(covariance: Array, noise: Array) -> tuple[Array, Array, Array, Array, Array]:
-        prior = spread(covariance, transition, noise)
-        prior = jnp.where(seen > 0, prior, covariance) if model.waits else prior
-        gain, precision, keep = weigh(prior, observation, rho)
+    def kalman(covariance: Covariance, noise: Covariance) -> tuple:
+        prior = predict_covariance(covariance, transition, noise, seen > 0 if model.waits else None)
+        gain, precision, keep = kalman_gain(prior, observation, rho)
         gain = jnp.where(search.locates, search.gain, gain)
-        return prior, observe(prior, observation, rho, gain), gain, precision, keep
+        posterior = update_covariance(prior, observation, rho, gain)
+        return without_update(prior), posterior, gain, precision, keep
 
     prior, posterior, gain, precision, keep = kalman(knowledge.covariance, noise)
+    slack = jnp.finfo(keep.dtype).eps ** 0.5
+    sound = (keep >= -slack) & (keep <= 1 + slack) & kept_its_digits(prior, posterior)
     if model.scale is None or knowledge.anchor_covariance is None:
         twin_prior, twin_posterior, anchor = None, None, spike(ages, model.lift)
         warm = search.locates & (seen < model.order)
     else:
-        twin_noise = anchor_noise(model.scale, noise)
+        twin_noise = scaled(noise, model.scale)
         twin_prior, twin_posterior, anchor, *_ = kalman(knowledge.anchor_covariance, twin_noise)
         warm = search.locates
     scored = ~warm if model.warmup is None else seen >= model.warmup
@@ -158,6 +156,7 @@ def learn(model: Model, knowledge: Knowledge, dynamics: Dynamics) -> Lesson:
     return Lesson(
         Gains(gain, jnp.asarray(anchor), precision, keep, scored),
         search.locates,
+        sound,
         Knowledge(posterior, twin_posterior, search.if_observed, new_ages, new_seen),
         Knowledge(prior, twin_prior, search.if_missing, ages, seen),
     )
@@ -179,6 +178,23 @@ def look_back(future: Array, dynamics: Dynamics, gains: Gains) -> tuple[Array, A
     c = gains.keep + dot(gamma, pull)
     past, g = eliminate(dot(psi.T, dot(future, psi)), dot(pull, psi), c, u)
     return (past + past.T) / 2, c, u + g
+
+
+def stopping_cost(
+    future: Array, dynamics: Dynamics, gains: Gains, fit: Array, before: Array, after: Array
+) -> Array:
+    """What a round adds to regret beyond its term, where `future` is Q and `fit` is f.
+
+    That is `look_back`'s form on the offset `before` the round, less Q on the one `after` it. It is
+    written in `1 - c`, since after a long gap the form itself is a difference of huge numbers.
+    """
+    psi, gamma, u = round_form(dynamics, gains)
+    pull, carried, reach = dot(future, gamma), dot(psi, before), dot(u, before)
+    slack, pulled = fit - dot(gamma, pull), dot(pull, carried)
+    lean = pulled + slack * reach
+    at_edge = lean * (lean - 2 * reach) + slack * reach**2
+    played = jnp.where(slack <= 1, at_edge, pulled**2 / jnp.maximum(slack, 1))
+    return played + jnp.sum(carried * dot(future, carried) - after * dot(future, after), axis=0)
 
 
 def follow(

@@ -1,10 +1,11 @@
 """One round of tracking, whatever form the game is solved in."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxminimax.games.arrays import slope_of
 from jaxminimax.games.contract import Law
 from jaxminimax.games.records import Entry
 from jaxminimax.games.single_shot import (
@@ -14,7 +15,7 @@ from jaxminimax.games.single_shot import (
     squared_ratio,
     within_ball,
 )
-from jaxminimax.scans import outer
+from jaxminimax.scans import outer, squared_norm
 
 
 class Signals(NamedTuple):
@@ -24,13 +25,13 @@ class Signals(NamedTuple):
         centre: The middle of the round's domain.
         lean: How far from there the strategy predicts.
         z: The outcome less `centre`, which is what the domain bounds.
-        innovation: The error of the comparator's Kalman filter, in the forms that have one.
+        innovation: The error of the comparator's Kalman filter.
     """
 
     centre: Array
     lean: Array
     z: Array
-    innovation: Array | None = None
+    innovation: Array
 
 
 def eliminate(
@@ -48,6 +49,52 @@ def eliminate(
     w = b - edge * u
     g = free_move(c, w)
     return past + outer(w, g) - outer(edge * u, u), g
+
+
+class Comparator(NamedTuple):
+    """A matrix form's comparator in one round.
+
+    Attributes:
+        weights: The innovation is `z` plus these on the history.
+        fit: f_t, the weight of its square in the comparator's loss.
+        counts: False in the first rounds, if the penalty is blind to them.
+    """
+
+    weights: Array
+    fit: Array
+    counts: Any = None
+
+    def charge(self, signals: Signals, c: Array, scored: Array) -> Float[Array, ""]:
+        pivot = _pivot(self.fit)
+        fitted = pivot * squared_norm(signals.innovation)
+        fitted += (self.fit - pivot) * squared_norm(signals.z)
+        # A round that does not count costs only rounding, though another penalty would charge it.
+        if_scored = jnp.where(self.counts, fitted, slope_of(fitted))
+        if_unscored = jnp.where(self.counts, fitted + settled(signals, c), 0)
+        return jnp.where(scored > 0, if_scored, if_unscored)
+
+
+def complete_square(
+    past: Float[Array, "n n"], b: Float[Array, " n"], f: Float[Array, ""]
+) -> tuple[Float[Array, "n n"], Comparator]:
+    """Takes a round out of the comparator's loss `[[past, b], [b', f]]`, with no game played."""
+    weights = b / _pivot(f)
+    return past - outer(b, weights), Comparator(weights, f)
+
+
+def _pivot(fit: Array) -> Array:
+    """An outcome that is fitted for free leaves no square. Any pivot gives the same total."""
+    return jnp.maximum(fit, jnp.finfo(fit.dtype).eps ** 0.5)
+
+
+def settled(signals: Signals, c: Array) -> Float[Array, ""]:
+    """What a warm-up round settles, which is the comparator's too, since the game begins later.
+
+    It is term less loss, written so that it is exactly zero where c = 1 and there is no lean.
+    """
+    error = signals.z - signals.lean
+    leaning = jnp.maximum(c, 0) * jnp.sum(signals.lean * (signals.z + error))
+    return (c - 1) * squared_norm(error) + leaning
 
 
 def entry_of(signals: Signals, c: Array, scored: Array, bound: Array) -> Entry:

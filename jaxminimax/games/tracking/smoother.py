@@ -5,6 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
+from jaxminimax.games.tracking.covariances import times
 from jaxminimax.games.tracking.filtered import closing_form
 from jaxminimax.games.tracking.forms import Bounded, Smooth, StateSpace
 from jaxminimax.games.tracking.models import model_of
@@ -18,7 +19,7 @@ from jaxminimax.games.tracking.recursions import (
     restored_anchor,
     stored_anchor,
 )
-from jaxminimax.scans import along, dot, linear_scan, outer, sweep
+from jaxminimax.scans import Merged, along, dot, linear_scan, outer, sweep
 
 
 def smooth(
@@ -31,12 +32,13 @@ def smooth(
     """The path that minimises its square loss on the observed rounds plus `lam` times its penalty.
 
     The backward pass carries `r`, the pull of the later outcomes on the state: the smoothed state
-    is the filtered one plus `P r`.
+    is the filtered one plus `P r`. The path is NaN if the covariance lost its digits.
     """
     # Anchored on the last outcome, the filter keeps its precision on series far from zero.
     has_level = isinstance(penalty, Smooth) and penalty.ends == "free" and penalty.order > 0
     model = model_of(penalty, Bounded(int(has_level)), lam, None)
     rho, cues = model.observation_noise, model.cues(elapsed)
+    fragile = model.is_fragile(observed is not None or elapsed is not None)
 
     def forwards(knowledge: Knowledge, row: Any) -> tuple[Knowledge, Any]:
         dynamics = model.dynamics(row[0])
@@ -44,13 +46,14 @@ def smooth(
         after, gains = lesson.given(row[1])
         gap = None
         if row[1] is not None:
-            column = dot(lesson.if_missing.covariance, dynamics.observation)
+            column = times(lesson.if_missing.covariance, dynamics.observation)
             gap = row[1], column, lesson.locates & row[1], (knowledge.seen > 0) | (not model.waits)
         return after, (
             gains.kalman,
             stored_anchor(model, gains.anchor, row[1]),
             gains.precision,
             gap,
+            Merged(lesson.sound, "all") if fragile else None,
         )
 
     def innovate(row: Any, estimate: Estimate, y: Array) -> tuple[Estimate, Array | None]:
@@ -76,7 +79,7 @@ def smooth(
 
     if observed is not None:
         y = jnp.where(along(observed, y), y, 0)
-    end, (kalman, anchor, precision, gaps) = sweep(
+    end, (kalman, anchor, precision, gaps, sound) = sweep(
         forwards, first_knowledge(model), (cues, observed), length=len(y)
     )
     blank = first_estimate(model, jnp.zeros_like(y[0]))
@@ -85,4 +88,5 @@ def smooth(
     pull = blank.offset if closing is None else -dot(closing, last.offset)
     carry = pull, None if observed is None else blank.offset
     rows = cues, kalman, precision, gaps
-    return linear_scan(backwards, carry, rows, (y, innovations), reverse=True)[1]
+    path = linear_scan(backwards, carry, rows, (y, innovations), reverse=True)[1]
+    return jnp.where(sound, path, jnp.nan) if fragile else path

@@ -7,16 +7,17 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxminimax.games.arrays import choose
+from jaxminimax.games.tracking.covariances import (
+    as_matrix,
+    kalman_gain,
+    predict_covariance,
+    scaled,
+    update_covariance,
+)
 from jaxminimax.games.tracking.models import GeneralModel, Model
 from jaxminimax.games.tracking.polynomials import spike
-from jaxminimax.games.tracking.recursions import (
-    Gains,
-    anchor_noise,
-    observe,
-    round_form,
-    spread,
-    weigh,
-)
+from jaxminimax.games.tracking.recursions import Gains, round_form
 from jaxminimax.games.tracking.riccati import riccati
 from jaxminimax.scans import dot, outer
 
@@ -99,11 +100,13 @@ def _reached(transition: Array, sources: Array) -> Bool[Array, " n"]:
 def steady_state(model: Model) -> tuple[Steady, Bool[Array, ""]]:
     """The fixed point of the `c >= 0` branch, and whether the model can follow its domain.
 
-    States that no noise reaches are learned for good in the end, so they are left out.
+    States that no noise reaches are learned for good in the end, so they are left out. If
+    states are hard to tell apart, the gains stay far from their fixed point for long, and its Q
+    would magnify the noise. Any Q gives a guarantee, so such a model takes zero.
     """
     dynamics, rho = model.dynamics(None), model.observation_noise
-    observation, noise = jnp.asarray(dynamics.observation), dynamics.noise / (1 + model.lam)
-    noisy = _reached(dynamics.transition, jnp.diag(dynamics.noise) != 0)
+    observation, noise = jnp.asarray(dynamics.observation), as_matrix(dynamics.noise)
+    noisy, noise = _reached(dynamics.transition, jnp.diag(noise) != 0), noise / (1 + model.lam)
     transition = jnp.where(noisy[:, None] & noisy[None], dynamics.transition, 0)
     dynamics = dynamics._replace(transition=transition)
 
@@ -112,21 +115,25 @@ def steady_state(model: Model) -> tuple[Steady, Bool[Array, ""]]:
         floor = jnp.finfo(rho.dtype).eps ** 0.5 * lax.stop_gradient(jnp.trace(noise))
         sight = outer(observation, observation) / jnp.maximum(rho, jnp.where(floor > 0, floor, 1))
         prior = riccati(_less_identity(transition.T), sight, noise)
-        posterior = observe(prior, observation, rho, weigh(prior, observation, rho)[0])
-        return weigh(spread(posterior, transition, noise), observation, rho)
+        gain = kalman_gain(prior, observation, rho)[0]
+        posterior = update_covariance(prior, observation, rho, gain)
+        return kalman_gain(predict_covariance(posterior, transition, noise), observation, rho)
 
     kalman, precision, keep = settled(noise)
     if model.scale is None:
         anchor = jnp.asarray(spike(range(1, model.depth), model.lift))
     else:
-        anchor = settled(anchor_noise(model.scale, noise))[0]
+        anchor = settled(as_matrix(scaled(noise, model.scale)))[0]
     anchor = jnp.where(noisy, anchor, 0)
     keep = jnp.maximum(keep, jnp.finfo(keep.dtype).tiny ** 0.25)
     gains = Gains(kalman, anchor, precision, keep, jnp.array(True))
     control = _Control(*round_form(dynamics, gains), rho * precision, keep)
-    c = jnp.exp(_settled_log_c(control))
     follows = jnp.array(True)
     if isinstance(model, GeneralModel):
         reached = noisy[: len(model.chain), None] | (model.chain == 0)
         follows = jnp.all(model.held) & jnp.all(reached)
+        # With no offset to steer, c is `keep` and Q is zero.
+        idle = control._replace(psi=0 * control.psi, gamma=0 * control.gamma, u=0 * control.u)
+        control = choose(model.first.distinct, control, idle)
+    c = jnp.exp(_settled_log_c(control))
     return Steady(c, -control.cost(c), kalman, anchor), follows

@@ -1,6 +1,5 @@
 """The strategy with no horizon: the actual gains of each round, and one fixed Q for all of them."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -9,9 +8,12 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.arrays import check_count
 from jaxminimax.games.contract import Law, Strategy, in_dtype_of
+from jaxminimax.games.coordinates import for_each_coordinate, over_coordinates
+from jaxminimax.games.levels import from_zero
 from jaxminimax.games.records import Entry, State
 from jaxminimax.games.single_shot import into_ball
 from jaxminimax.games.status import Status, first_fault, poison
+from jaxminimax.games.tracking.covariances import Factors, variances_of
 from jaxminimax.games.tracking.models import Model
 from jaxminimax.games.tracking.recursions import (
     Estimate,
@@ -21,11 +23,12 @@ from jaxminimax.games.tracking.recursions import (
     follow,
     learn,
     look_back,
+    stopping_cost,
 )
 from jaxminimax.games.tracking.rounds import Signals, entry_of, hardest_law, scored_loss
 from jaxminimax.games.tracking.shapes import check_elapsed
 from jaxminimax.games.tracking.steady import Steady, steady_state
-from jaxminimax.scans import along, dot, scan
+from jaxminimax.scans import Total, dot, scan
 
 if TYPE_CHECKING:
     from jaxminimax.games.tracking.game import Tracking
@@ -36,14 +39,18 @@ class Memory(NamedTuple):
 
     knowledge: Knowledge
     estimate: Estimate
+    correction: Total
 
 
 class _Round(NamedTuple):
-    memory: Memory
+    knowledge: Knowledge
+    estimate: Estimate
+    correction: Any
     signals: Signals
     c: Array
     scored: Array
     fit: Array
+    sound: Array
 
 
 class StreamStrategy(Strategy):
@@ -85,8 +92,16 @@ class StreamStrategy(Strategy):
     def blank_memory(self, zero: Array) -> Memory:
         knowledge = first_knowledge(self.model)
         if self.game.gaps:
-            knowledge = jax.tree.map(lambda part: _for_each(part, zero), knowledge)
-        return Memory(knowledge, first_estimate(self.model, zero))
+            knowledge = for_each_coordinate(knowledge, zero)
+        nothing = Total.of(jnp.zeros_like(zero, shape=()))
+        return Memory(knowledge, first_estimate(self.model, zero), nothing)
+
+    def has_begun(self, state: State) -> Array:
+        knowledge, estimate, _ = state.memory
+        return jnp.broadcast_to(knowledge.seen > 0, estimate.anchor.shape[1:])
+
+    def raised(self, memory: Memory, amount: Array) -> Memory:
+        return memory._replace(estimate=memory.estimate.raised(self.model, amount))
 
     def check_round(self, x: Any) -> Int[Array, ""]:
         if x is None:
@@ -94,13 +109,25 @@ class StreamStrategy(Strategy):
         check_elapsed(self.game.penalty, jnp.shape(x))
         return first_fault((jnp.isfinite(x) & (x > 0), Status.BAD_TIMES))
 
+    def next_status(self, state: State, x: Any) -> Int[Array, ""]:
+        status = super().next_status(state, x)
+        if not self.model.is_fragile(self.game.gaps or x is not None):
+            return status
+        covariance = state.memory.knowledge.covariance
+        if isinstance(covariance, Factors):  # Such weights put f in [0, 1] by themselves.
+            sound = (covariance.weights >= 0) & jnp.isfinite(covariance.weights)
+        else:
+            sound = self._preview(state, x).sound
+        return first_fault(status, (sound, Status.LOST_COVARIANCE))
+
     def move(self, state: State, x: Any) -> Array:
         signals = self._preview(state, x).signals
         return signals.centre + signals.lean
 
     def advance(self, state: State, y: Array, x: Any) -> tuple[Memory, Entry]:
-        memory, signals, c, scored, fit = self._play(state.memory, y, x)
-        assert signals.innovation is not None
+        knowledge, estimate, added, signals, c, scored, fit, _ = self._play(state.memory, y, x)
+        correction = state.memory.correction.plus(jnp.sum(jnp.where(scored > 0, added, 0)))
+        memory = Memory(knowledge, estimate, correction)
         fitted = jnp.sum(scored * fit * signals.innovation**2)
         entry = entry_of(signals, c, scored, self.game.bound)
         # Here XLA sees that `scored` is a flag, and its product would hide a bad unscored outcome.
@@ -110,8 +137,17 @@ class StreamStrategy(Strategy):
     def round_loss(self, state: State, prediction: Array, y: Array, x: Any) -> Float[Array, ""]:
         return scored_loss(prediction, y, self._play(state.memory, y, x).scored)
 
-    def correction(self, state: State, regret: Array) -> Float[Array, ""]:
-        return regret - state.ledger.identity.value
+    def correction(self, state: State, finished: bool) -> Float[Array, ""]:
+        return state.memory.correction.value
+
+    def check_scores(self, state: State) -> Int[Array, ""]:
+        variances = variances_of(state.memory.knowledge.covariance)
+        slack = jnp.finfo(variances.dtype).eps ** 0.5
+        return first_fault((variances >= -slack, Status.LOST_COVARIANCE))
+
+    @property
+    def is_robust(self) -> bool:
+        return not self.model.is_fragile(False)
 
     def maximin_law(self, state: State, x: Any) -> Law:
         preview = self._preview(state, x)
@@ -121,43 +157,33 @@ class StreamStrategy(Strategy):
         return self._preview(state, x).signals.centre + self.game.bound * into_ball(u)
 
     def _preview(self, state: State, x: Any) -> _Round:
-        return self._play(state.memory, jnp.zeros_like(state.memory.estimate.anchor[0]), x)
+        zero = jnp.zeros_like(state.memory.estimate.anchor[0])
+        return self._play(state.memory, zero, x, preview=True)
 
-    def _play(self, memory: Memory, y: Array, x: Any) -> _Round:
-        model = self.model
+    def _play(self, memory: Memory, y: Array, x: Any, preview: bool = False) -> _Round:
+        """A `preview` leaves out the knowledge and correction after it, which are slow to trace."""
+        model, future = self.model, self.steady.Q
         cue = None if x is None else jnp.asarray(x, y.dtype)
         dynamics = model.dynamics(cue)
 
-        def one_game(memory: Memory, y: Array) -> _Round:
-            lesson = learn(model, memory.knowledge, dynamics)
+        def one_game(knowledge: Knowledge, before: Estimate, y: Array) -> _Round:
+            lesson = learn(model, knowledge, dynamics)
             # Without the barrier, XLA works out gains that a batch shares once for each series.
             lesson = lesson._replace(gains=jax.lax.optimization_barrier(lesson.gains))
             # The prediction comes first, so it is made as if the outcome will be observed.
-            _, c, lean = look_back(self.steady.Q, dynamics, lesson.gains)
-            observed = ~jnp.isnan(y) if self.game.gaps else None
-            knowledge, gains = lesson.given(observed)
+            _, c, lean = look_back(future, dynamics, lesson.gains)
+            observed = ~jnp.isnan(y) if self.game.gaps and not preview else None
+            knowledge, gains = (knowledge, lesson.gains) if preview else lesson.given(observed)
             y = y if observed is None else jnp.where(observed, y, 0)
-            estimate, signals = follow(
-                memory.estimate, y, dynamics, gains.kalman, gains.anchor, lean
-            )
+            after, signals = follow(before, y, dynamics, gains.kalman, gains.anchor, lean)
             fit = model.observation_noise * gains.precision
-            return _Round(
-                Memory(knowledge, estimate), signals, c, gains.scored.astype(c.dtype), fit
-            )
+            offsets = before.offset, after.offset
+            added = None if preview else stopping_cost(future, dynamics, gains, fit, *offsets)
+            scored = gains.scored.astype(c.dtype)
+            return _Round(knowledge, after, added, signals, c, scored, fit, lesson.sound)
 
-        return over_coordinates(one_game, y.ndim if self.game.gaps else 0)(memory, y)
-
-
-def over_coordinates(function: Callable[..., Any], ndim: int) -> Callable[..., Any]:
-    """Maps a function over the last `ndim` axes of its arguments and results."""
-    for _ in range(ndim):
-        function = jax.vmap(function, -1, -1)
-    return function
-
-
-def _for_each(part: Array, zero: Array) -> Array:
-    blank = zero.astype(part.dtype).reshape((1,) * part.ndim + zero.shape)
-    return along(part, blank) + blank
+        each = over_coordinates(one_game, y.ndim if self.game.gaps else 0)
+        return each(memory.knowledge, memory.estimate, y)
 
 
 @jax.jit(static_argnames="steps")
@@ -170,4 +196,4 @@ def _forecast(strategy: StreamStrategy, state: State, steps: int) -> Array:
         return x, dot(observation, x)
 
     anchor, offset = state.memory.estimate
-    return poison(scan(ahead, anchor + offset, length=steps)[1], state.status)
+    return poison(from_zero(scan(ahead, anchor + offset, length=steps)[1], state), state.status)

@@ -1,7 +1,9 @@
 """Bad input names its cause, and under tracing gives NaN and a status."""
 
+from dataclasses import replace
 from datetime import timedelta
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -115,3 +117,15 @@ def test_timestamps_keep_their_precision():
         jm.elapsed([1, 2], 0)
     assert jm.elapsed([7]).tolist() == [1]
     assert jax.jit(jm.elapsed)(jnp.array([0.0, 2, 4, 10])).tolist() == [1, 1, 1, 3]
+
+
+def test_a_game_can_be_copied_with_another_horizon():
+    game = jm.Tracking(3, 2.0, LEVEL, bound=4.0, warmup=2)
+    assert eqx.tree_equal(
+        replace(game, horizon=96), jm.Tracking(96, 2.0, LEVEL, bound=4.0, warmup=2)
+    )
+    assert replace(game, horizon=None).gaps
+    assert not replace(jm.Tracking(None, 1.0, missing=False), lam=2.0).gaps
+    assert replace(jm.Regression(EYE), design=np.ones((5, 3))).horizon == 5
+    with pytest.raises(ValueError, match="bound must have shape"):
+        replace(jm.Tracking(3, 2.0, bound=np.ones(3)), horizon=96)
