@@ -248,10 +248,14 @@ def _step(streams: Streams, y: Array, x: Array | None, skip: Array | None) -> tu
 
 @jax.jit
 def _play(streams: Streams, y: Array, x: Array | None, skip: Array | None) -> tuple[Array, State]:
-    def tick(state: State, row: tuple) -> tuple[State, Array]:
-        return _step(streams._holding(state), *row)[::-1]
+    def one_stream(strategy: Strategy, state: State, rows: tuple) -> tuple[Array, State]:
+        def tick(state: State, row: tuple) -> tuple[State, Array]:
+            return advance(strategy, state, *row), strategy.predict(state, row[1])
 
-    return scan(tick, streams.state, (y, x, skip))[::-1]
+        return scan(tick, state, rows)[::-1]
+
+    axes = (0 if streams.strategy.status.ndim else None, 0, 1)
+    return jax.vmap(one_stream, axes, (1, 0))(streams.strategy, streams.state, (y, x, skip))
 
 
 @jax.jit
