@@ -43,6 +43,7 @@ def cases(rng: np.random.Generator) -> Iterator[Case]:
         y = rounded(signal + rng.normal(size=horizon))
         yield f"regression, {name}", lambda x=x: jm.Regression(x), y, None
         yield f"no horizon, {name}", lambda: jm.Regression(None, dim=dim), y, x
+        yield f"budget, {name}", lambda: jm.Regression(None, dim=dim, budget=1.0), y, x
 
     time = np.linspace(0, 1, 10**6)
     cubic, y = rounded(np.vander(time, 4)), rounded(1 + time + rng.normal(size=len(time)))

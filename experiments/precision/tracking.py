@@ -24,6 +24,14 @@ def matrix(banded: bool, k: int, lam: Array, dtype: np.dtype) -> jm.Tracking:
     return jm.Tracking(SHORT, lam, form, jm.Bounded(k), np.float32(1))
 
 
+def seasonal(
+    horizon: int | None, period: float, harmonics: int, lam: Array, dtype: np.dtype
+) -> jm.Tracking:
+    model = jm.StateSpace.trend() + jm.StateSpace.seasonal(period, harmonics)
+    model = jax.tree.map(lambda leaf: np.asarray(leaf, dtype), model)
+    return jm.Tracking(horizon, lam, model, bound=np.float32(1))
+
+
 def errors(build: Build, y: np.ndarray, lams: np.ndarray) -> np.ndarray:
     """The largest error of a prediction, in typical forecast errors. NaN at a refused lam."""
 
@@ -52,6 +60,10 @@ def main() -> None:
     for name, builds in groups.items():
         worst = np.max([errors(build, y, lams) for build in builds], axis=0)
         print(f"Smooth, {name}: {worst[lams <= 1e8].max():.1e} to 1e8, {worst.max():.1e} to 1e9")
+    seasons = (24, 5), (52.18, 8), (365.25, 3), (365.25, 8)
+    for name, horizon in (("fixed", SHORT), ("stream", None)):
+        found = [errors(partial(seasonal, horizon, *s), y[:SHORT], lams) for s in seasons]
+        print(f"trend and harmonics, {name}: {np.max(found):.0e}")
     for name, banded in (("Banded", True), ("dense", False)):
         for k in (1, 2):
             found = errors(partial(matrix, banded, k), y[:SHORT], lams)
