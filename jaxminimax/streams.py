@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxminimax.games.arrays import as_argument, as_array, as_float, check_count, choose
+from jaxminimax.games.arrays import as_argument, as_array, as_float, check_count
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.levels import Origin
 from jaxminimax.games.records import Result, State
+from jaxminimax.games.trees import choose, filled, named_arrays, outline
 from jaxminimax.scans import scan
-from jaxminimax.storage.layout import filled, named_arrays
 from jaxminimax.storage.registry import register
 
 
@@ -37,12 +37,6 @@ def as_flags(name: str, flags: ArrayLike | None, length: int) -> Bool[Array, " n
             f"{flags.shape}"
         )
     return flags
-
-
-def outline(tree: Any, batch_axes: int = 0) -> Any:
-    """What two pytrees must share to stand in for each other."""
-    leaves, structure = jax.tree.flatten(tree)
-    return structure, [(leaf.shape[batch_axes:], leaf.dtype) for leaf in leaves]
 
 
 # Not an Equinox module, whose constructor and methods would each add 30 µs to a tick.
@@ -238,24 +232,30 @@ def _predict(streams: Streams, x: Array | None) -> Array:
 
 @jax.jit
 def _update(streams: Streams, y: Array, x: Array | None, skip: Array | None) -> State:
-    return _each(advance, streams, y=y, x=x, skip=skip)
+    return _step(streams, y, x, skip)[1]
 
 
 @jax.jit
 def _step(streams: Streams, y: Array, x: Array | None, skip: Array | None) -> tuple[Array, State]:
-    return _predict(streams, x), _update(streams, y, x, skip)
+    # As a loop of one round it is one kernel, and has the very bits of a longer play.
+    def one_stream(strategy: Strategy, state: State, *row: Any) -> tuple[Array, State]:
+        predictions, state = _ticks(strategy, state, jax.tree.map(lambda a: a[None], row))
+        return predictions[0], state
+
+    return _each(one_stream, streams, y=y, x=x, skip=skip)
 
 
 @jax.jit
 def _play(streams: Streams, y: Array, x: Array | None, skip: Array | None) -> tuple[Array, State]:
-    def one_stream(strategy: Strategy, state: State, rows: tuple) -> tuple[Array, State]:
-        def tick(state: State, row: tuple) -> tuple[State, Array]:
-            return advance(strategy, state, *row), strategy.predict(state, row[1])
+    axes = 0 if streams.strategy.status.ndim else None, 0, 1
+    return jax.vmap(_ticks, axes, (1, 0))(streams.strategy, streams.state, (y, x, skip))
 
-        return scan(tick, state, rows)[::-1]
 
-    axes = (0 if streams.strategy.status.ndim else None, 0, 1)
-    return jax.vmap(one_stream, axes, (1, 0))(streams.strategy, streams.state, (y, x, skip))
+def _ticks(strategy: Strategy, state: State, rows: Any) -> tuple[Array, State]:
+    def tick(state: State, row: Any) -> tuple[State, Array]:
+        return advance(strategy, state, *row), strategy.predict(state, row[1])
+
+    return scan(tick, state, rows)[::-1]
 
 
 @jax.jit

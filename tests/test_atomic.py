@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from jaxminimax import atomic
-from jaxminimax.atomic import atomic_write
+from jaxminimax.host import atomic
+from jaxminimax.host.atomic import atomic_write
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_litter(tmp_path):

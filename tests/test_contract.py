@@ -8,6 +8,7 @@ import inspect
 import itertools
 from typing import NamedTuple
 
+import chex
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxminimax as jm
+from jaxminimax.games.rules import Rules
 
 T, RANDOM_GAMES = 5, 200
 _rng = np.random.default_rng(0)
@@ -139,7 +141,7 @@ def test_the_suite_covers_every_game_strategy_and_rival():
     exported = [getattr(jm, name) for name in jm.__all__]
     games = {k for k in exported if isinstance(k, type) and issubclass(k, jm.Game)} - {jm.Game}
     assert games == set(KINDS.values()) == {type(solved(name).game) for name in GAMES}
-    assert set(subclasses(jm.Strategy)) == {type(solved(name)) for name in GAMES}
+    assert set(subclasses(Rules)) == {type(solved(name).rules) for name in GAMES}
     assert {rival for _, rival in RIVALS} == set(jm.rivals.__all__)
 
 
@@ -219,3 +221,39 @@ def test_no_rival_expects_less_regret_than_the_value(name, rival):
     excess = ours.adversary_state @ np.einsum("gti,ij,gtj->g", scored, metric, scored)
     assert excess > 1e-3
     assert_allclose(theirs.adversary_state @ theirs.regret, solved(name).value + excess)
+
+
+def test_the_verbs_take_a_game_or_its_strategy():
+    strategy, y = solved("tracking"), all_games("tracking", None).outcomes[3]
+    game, predictions = strategy.game, all_games("tracking", None).predictions[3]
+    assert_allclose(jm.play(game, y).predictions, predictions, atol=1e-12)
+    assert_allclose(jm.hindsight(strategy, y), np.linalg.solve(np.eye(T) + STEPS.T @ STEPS, y))
+    assert_allclose(jm.regret(strategy, predictions, y), strategy.value)
+    with pytest.raises(TypeError, match="a game or its strategy; got ndarray"):
+        jm.play(y, y)
+
+
+def test_a_strategy_shows_only_what_the_manual_lists():
+    public = {name for name in dir(solved("tracking")) if not name.startswith("_")}
+    members = "game value status rules coefficients init predict update result value_to_go"
+    assert public == set(members.split())
+
+
+@pytest.mark.parametrize("name", ["tracking", "tracking-stream", "regression-stream", "simplex"])
+def test_new_numbers_do_not_trace_a_game_again(name):
+    strategy, x, y = solved(name), GAMES[name].x, all_games(name, None).outcomes
+    chex.clear_trace_counter()
+    play = jax.jit(chex.assert_max_traces(lambda game, y: jm.play(game, y, x), n=1))
+    for scale, outcomes in (1, y[0]), (2, y[1]):
+        result = play(jax.tree.map(lambda a, scale=scale: scale * a, strategy.game), outcomes)
+        chex.assert_equal_shape([result.predictions, outcomes])
+        chex.assert_shape([result.loss, result.regret, result.status], ())
+        chex.assert_shape(result.certificate.terms, (T,))
+
+
+class TestVariants(chex.TestCase):
+    @chex.all_variants(with_pmap=False)
+    def test_a_play_is_the_same_under_jit_and_from_the_host_or_a_device(self):
+        played = all_games("tracking", None)
+        result = self.variant(jm.play)(solved("tracking"), played.outcomes[3])
+        assert_allclose(result.predictions, played.predictions[3], atol=1e-12)

@@ -3,7 +3,7 @@ import shlex
 
 import pytest
 
-from jaxminimax import extras
+from jaxminimax.host import extras
 
 GIT = {"url": "https://example.org/j", "vcs_info": {"vcs": "git", "commit_id": "abc"}}
 
@@ -20,6 +20,6 @@ def test_an_installed_copy_names_where_it_came_from(tmp_path, monkeypatch, origi
     record = tmp_path / "jaxminimax-0.1.0.dist-info"
     record.mkdir()
     (record / "direct_url.json").write_text(json.dumps(origin))
-    monkeypatch.setattr(extras, "__file__", str(tmp_path / "jaxminimax" / "extras.py"))
+    monkeypatch.setattr(extras, "__file__", str(tmp_path / "jaxminimax" / "host" / "extras.py"))
     monkeypatch.setattr("sys.path", [str(tmp_path)])
     assert shlex.split(extras.install_command("plot"))[-2:] == ["install", requirement]

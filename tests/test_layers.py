@@ -1,6 +1,7 @@
 """Imports point only downwards, and the core stays light."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -9,10 +10,9 @@ import jaxminimax as jm
 
 PACKAGE = Path(jm.__file__).parent
 LAYERS = [
-    ["atomic", "codes", "compiler", "extras", "data", "times"],
+    ["compiler", "data", "host", "times"],
     ["scans"],
     ["games"],
-    ["lbfgs"],
     ["arena", "storage"],
     ["streams"],
     ["tuning"],
@@ -46,6 +46,33 @@ def test_imports_point_downwards():
             if package == "jaxminimax" and layer != own and HEIGHT[layer] >= HEIGHT[own]:
                 upwards.append(f"{path.relative_to(PACKAGE)} imports {module}")
     assert upwards == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """Imports inside functions, and those for types alone, count too."""
+    files = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for path in PACKAGE.rglob("*.py")
+    }
+
+    def file_of(name):
+        return name if name in files else name.rpartition(".")[0]
+
+    graph = {
+        name: {*map(file_of, imported_modules(path))} & {*files} for name, path in files.items()
+    }
+    assert sum(map(len, graph.values())) > len(files)
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_the_arena_and_tuning_ask_no_game_for_its_class():
+    games = {"Ball", "Regression", "Simplex", "Tracking"}
+    for path in [*(PACKAGE / "arena").rglob("*.py"), *(PACKAGE / "tuning").rglob("*.py")]:
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "isinstance":
+                assert not games & {getattr(n, "id", "") for n in ast.walk(node)}, path
 
 
 def test_importing_loads_no_extra_and_changes_no_setting():

@@ -148,7 +148,11 @@ def _other_jobs(scale: float) -> Iterator[tuple[str, int, Call]]:
     layers = {
         "TrackingLayer": (nn.TrackingLayer(64), (tokens,), tokens.size),
         "DriftCorrector": (nn.DriftCorrector(None), (0.5 * tokens, tokens), tokens.size),
-        "RegressionHead": (nn.RegressionHead(8), (tokens[..., :8], tokens[..., 9]), 32 * series),
+        "RegressionHead": (
+            nn.RegressionHead(8, budget=1.0),
+            (tokens[..., :8], tokens[..., 9]),
+            32 * series,
+        ),
     }
     train = eqx.filter_jit(eqx.filter_grad(lambda f, *xs: jnp.mean(jax.vmap(f)(*xs)[0] ** 2)))
     for name, (layer, inputs, count) in layers.items():

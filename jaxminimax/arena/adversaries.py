@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike
 
-from jaxminimax.arena.dice import Dice
-from jaxminimax.arena.protocol import Adversary, Stateless, Turn, required
-from jaxminimax.games.contract import Strategy, in_dtype_of
+from jaxminimax.arena.protocol import Adversary, Stateless, Turn, domain_of, required
+from jaxminimax.arena.sfc32 import Sfc32
+from jaxminimax.games.contract import Strategy
 from jaxminimax.games.levels import as_outcomes
-from jaxminimax.games.records import State
+from jaxminimax.games.records import State, in_dtype_of
+from jaxminimax.games.rollout import next_row, play_round
 from jaxminimax.games.status import poison
 
 # A point this many times further out maps to the domain's edge: for a simplex, to a vertex.
@@ -72,10 +73,10 @@ def replay(y: ArrayLike) -> Adversary:
 
 
 class Maximin(eqx.Module):
-    def init(self, y: Array, key: Any) -> Dice:
-        return Dice.of(required(key))
+    def init(self, y: Array, key: Any) -> Sfc32:
+        return Sfc32.of(required(key))
 
-    def respond(self, state: Dice, turn: Turn) -> tuple[Dice, Array]:
+    def respond(self, state: Sfc32, turn: Turn) -> tuple[Sfc32, Array]:
         return state.sample(turn.law)
 
 
@@ -84,27 +85,27 @@ class MaximinOf(eqx.Module):
 
     strategy: Strategy
 
-    def init(self, y: Array, key: Any) -> tuple[Dice, State]:
+    def init(self, y: Array, key: Any) -> tuple[Sfc32, State]:
         ours, theirs = self.strategy.game.outcome_shape, y.shape
         if ours not in (None, theirs):
             raise ValueError(f"the adversary's outcomes have shape {ours}, the game's {theirs}")
-        return Dice.of(required(key)), self.strategy.init(y)
+        return Sfc32.of(required(key)), self.strategy.init(y)
 
-    def respond(self, state: tuple[Dice, State], turn: Turn) -> tuple[tuple[Dice, State], Array]:
-        dice, own = state
+    def respond(self, state: tuple[Sfc32, State], turn: Turn) -> tuple[tuple[Sfc32, State], Array]:
+        generator, own = state
         (strategy,) = in_dtype_of(own, self.strategy)
-        dice, y = dice.sample(strategy.maximin_law(own, turn.x))
-        y = poison(y, strategy.next_status(own, turn.x))
-        return (dice, strategy.step(own, y, turn.x)[0]), y
+        generator, y = generator.sample(domain_of(strategy, own, turn.x).law())
+        y = poison(y, next_row(strategy.rules, own, turn.x)[1])
+        return (generator, play_round(strategy.rules, own, y, turn.x)[0]), y
 
 
 class RandomOutcomes(eqx.Module):
     edge: bool = eqx.field(static=True)
 
-    def init(self, y: Array, key: Any) -> Dice:
-        return Dice.of(required(key), y.shape)
+    def init(self, y: Array, key: Any) -> Sfc32:
+        return Sfc32.of(required(key), y.shape)
 
-    def respond(self, state: Dice, turn: Turn) -> tuple[Dice, Array]:
+    def respond(self, state: Sfc32, turn: Turn) -> tuple[Sfc32, Array]:
         state, u = state.in_ball(turn.prediction.dtype)
         return state, turn.legal(u * _FAR if self.edge else u)
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxminimax.scans import safe_sqrt, squared_norm
+from jaxminimax.games.algebra import safe_sqrt, squared_norm
 from jaxminimax.scans.placement import placed_for
 
 
@@ -21,7 +21,8 @@ def ascend(objective: Callable[[Array], Array], start: Array, steps: int) -> tup
 
     Each row of a point lies in the unit ball. `start` is where to begin, before unfolding.
     """
-    from jaxminimax import lbfgs  # optax is slow to import, and no other part of the arena uses it.
+    # optax is slow to import, and no other part of the arena uses it.
+    from jaxminimax.arena import lbfgs
 
     def step(state: tuple[Array, Any, Array, Array], _: None) -> tuple[Any, None]:
         point, line, best, record = state

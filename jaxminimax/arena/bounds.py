@@ -9,15 +9,17 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxminimax.arena.ascent import ascend
-from jaxminimax.arena.dice import Dice
-from jaxminimax.arena.plans import Plan, as_strategy, check_learner, compiled, plan_of
+from jaxminimax.arena.plans import Plan, check_learner, compiled, plan_of
 from jaxminimax.arena.protocol import Turn, required
+from jaxminimax.arena.sfc32 import Sfc32
 from jaxminimax.arena.simulation import KEPT, Simulation, play_out
+from jaxminimax.games.algebra import along, dot
 from jaxminimax.games.arrays import as_float, check_count
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.single_shot import into_ball
 from jaxminimax.games.status import raise_if_known
-from jaxminimax.scans import Total, along, dot
+from jaxminimax.games.verbs import as_strategy
+from jaxminimax.scans import Total
 
 
 class Bracket(NamedTuple):
@@ -64,15 +66,15 @@ def bracket(
 class _Tally(eqx.Module):
     """The maximin law. It adds up what the learner would save, on average, by playing the mean."""
 
-    def init(self, y: Array, key: Any) -> tuple[Dice, Total]:
-        return Dice.of(key), Total.of(jnp.zeros_like(y, shape=()))
+    def init(self, y: Array, key: Any) -> tuple[Sfc32, Total]:
+        return Sfc32.of(key), Total.of(jnp.zeros_like(y, shape=()))
 
-    def respond(self, state: tuple[Dice, Total], turn: Turn) -> tuple[tuple[Dice, Total], Array]:
+    def respond(self, state: tuple[Sfc32, Total], turn: Turn) -> tuple[tuple[Sfc32, Total], Array]:
         law = turn.law
-        dice, y = state[0].sample(law)
+        generator, y = state[0].sample(law)
         first = law.points[0]
         mean = first + dot(law.probabilities, law.points - first[None])
-        return (dice, state[1].plus(turn.loss(mean))), y
+        return (generator, state[1].plus(turn.loss(mean))), y
 
 
 @eqx.filter_jit

@@ -12,8 +12,7 @@ from jaxtyping import Array
 
 from jaxminimax.arena.protocol import Adversary, Stateless
 from jaxminimax.games.arrays import check_count
-from jaxminimax.games.contract import Game, Learner, Strategy
-from jaxminimax.games.verbs import solve
+from jaxminimax.games.contract import Learner, Strategy
 
 Returned = TypeVar("Returned")
 
@@ -27,13 +26,6 @@ class Plan:
     dtype: np.dtype
     keep: frozenset[str] = frozenset()
     every: int | None = None
-
-
-def as_strategy(game: Game | Strategy) -> Strategy:
-    """The referee."""
-    if not isinstance(game, Game | Strategy):
-        raise TypeError(f"the first argument must be a game or its strategy, got {_kind(game)}")
-    return game if isinstance(game, Strategy) else solve(game)
 
 
 def check_learner(learner: Any) -> Learner | None:
@@ -95,7 +87,7 @@ def plan_of(
     return Plan(rounds, _agreed("an outcome's shape", shapes) or (), dtype, keep, every)
 
 
-def compiled(function: Callable[..., Returned], *players: Any) -> Callable[..., Returned]:
+def compiled[Returned](function: Callable[..., Returned], *players: Any) -> Callable[..., Returned]:
     """`function` under `jit`, and cached only if all the players are pytrees.
 
     A plain object or function can change unseen between calls, so it is traced anew each time.

@@ -9,8 +9,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from jaxminimax.games.contract import Law, Strategy
+from jaxminimax.games.contract import Strategy
 from jaxminimax.games.records import State
+from jaxminimax.games.rollout import next_row
+from jaxminimax.games.rules import Domain, Law
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,16 +48,16 @@ class Turn:
     @property
     def law(self) -> Law:
         """The hardest distribution of this round's outcome: legal `points`, and `probabilities`."""
-        return self.strategy.maximin_law(self.state, self.x)
+        return domain_of(self.strategy, self.state, self.x).law()
 
     def legal(self, u: ArrayLike) -> Array:
         """Maps `u` onto the round's domain: zero to its centre, the unit ball onto all of it."""
         u = jnp.broadcast_to(jnp.asarray(u, self.prediction.dtype), self.prediction.shape)
-        return self.strategy.legal_outcome(self.state, u, self.x)
+        return domain_of(self.strategy, self.state, self.x).legal(u)
 
     def loss(self, y: Array) -> Float[Array, ""]:
         """What the outcome `y` would cost the learner."""
-        return self.strategy.round_loss(self.state, self.prediction, y, self.x)
+        return loss_of(self.strategy, self.state, self.prediction, y, self.x)
 
 
 class Adversary(Protocol):
@@ -87,3 +89,13 @@ def required(key: PRNGKeyArray | None) -> PRNGKeyArray:
     if key is None:
         raise ValueError("this adversary is random: pass a key, such as jax.random.key(0)")
     return key
+
+
+def domain_of(strategy: Strategy, state: State, x: Any) -> Domain:
+    """The next round's legal outcomes."""
+    return strategy.rules.domain(next_row(strategy.rules, state, x)[0], state)
+
+
+def loss_of(strategy: Strategy, state: State, prediction: Array, y: Array, x: Any) -> Array:
+    """What anybody's prediction costs in the next round."""
+    return strategy.rules.loss(next_row(strategy.rules, state, x)[0], state.memory, prediction, y)

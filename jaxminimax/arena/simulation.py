@@ -9,15 +9,24 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxminimax.arena.adversaries import Maximin, Replay
-from jaxminimax.arena.plans import Plan, as_adversary, as_strategy, check_learner, compiled, plan_of
-from jaxminimax.arena.protocol import Adversary, Turn
-from jaxminimax.games.arrays import as_float, cast
-from jaxminimax.games.contract import Game, Learner, Strategy, score
+from jaxminimax.arena.plans import Plan, as_adversary, check_learner, compiled, plan_of
+from jaxminimax.arena.protocol import Adversary, Turn, loss_of
+from jaxminimax.games.arrays import as_float
+from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.records import Result, State
+from jaxminimax.games.rollout import next_prediction, play_round
+from jaxminimax.games.scoring import score
 from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
-from jaxminimax.games.tracking import Tracking
+from jaxminimax.games.trees import cast
+from jaxminimax.games.verbs import as_strategy
 from jaxminimax.scans import Total, scan
 from jaxminimax.scans.placement import placed_for
+
+BAD_PREDICTION = Status.define(
+    "BAD_PREDICTION",
+    40,
+    "the learner's prediction is NaN, infinite or too large for its dtype",
+)
 
 KEPT = ("predictions", "outcomes", "terms")
 
@@ -123,41 +132,39 @@ def play_out(
 ) -> Simulation:
     """`simulate`, once its arguments are checked."""
     strategy, x = cast((strategy, x), plan.dtype)
-    game, zero = strategy.game, jnp.zeros(plan.shape, plan.dtype)
+    game, rules, zero = strategy.game, strategy.rules, jnp.zeros(plan.shape, plan.dtype)
     first_key, game_key = (None, None) if key is None else jax.random.split(key)
 
     def one_round(now: _Standing, row: tuple[Any, Any]) -> tuple[_Standing, dict[str, Array]]:
         (x, line), referee = row, now.referee
-        status, move = strategy.next_status(referee, x), strategy.move(referee, x)
+        move, status = next_prediction(rules, referee, x)
         prediction = move
         if learner is not None:
             prediction = _like(zero, learner.predict(now.learner, x), "the learner's prediction")
-            distance = strategy.round_loss(referee, prediction, move, x)
-            status = first_fault(status, (jnp.isfinite(distance), Status.BAD_PREDICTION))
+            distance = loss_of(strategy, referee, prediction, move, x)
+            status = first_fault(status, (jnp.isfinite(distance), BAD_PREDICTION))
             now = now._replace(distance=now.distance + distance)
 
         turn = Turn(prediction, x, line, strategy, referee, game_key)
         adversary_state, y = adversary.respond(now.adversary, turn)
         y, fault = game.encode(jnp.asarray(y))
         y = _like(zero, y, "the adversary's outcome")
-        if isinstance(game, Tracking) and game.missing is not None:
-            y = jnp.where(game.missing[referee.t], jnp.nan, y)  # Or it could mislead the learner.
-        if game.ignores_slope and not isinstance(adversary, Replay):
-            fault = first_fault(fault, (_holds_steps(game, y), Status.COARSE_OUTCOMES))
-        state, entry = strategy.step(referee._replace(status=first_fault(status, fault)), y, x)
+        y, refusal = game.admit(referee.t, y, chosen=not isinstance(adversary, Replay))
+        referee = referee._replace(status=first_fault(status, fault, refusal))
+        state, (_, term) = play_round(rules, referee, y, x)
         now = now._replace(referee=state, adversary=adversary_state)
         if learner is not None:
             now = now._replace(
                 learner=learner.update(now.learner, y, x), loss=now.loss.plus(turn.loss(y))
             )
-        kept = {"predictions": poison(prediction, status), "outcomes": y, "terms": entry.term}
+        kept = {"predictions": poison(prediction, status), "outcomes": y, "terms": term}
         return now, {name: kept[name] for name in plan.keep}
 
-    def loss_of(now: _Standing) -> Array:
+    def total_of(now: _Standing) -> Array:
         return (now.referee.ledger.loss if learner is None else now.loss).value
 
     def regret_of(now: _Standing) -> Array:
-        return poison(loss_of(now) - strategy.comparator_loss(now.referee), now.referee.status)
+        return poison(total_of(now) - rules.comparator_loss(now.referee), now.referee.status)
 
     nothing = jnp.zeros((), plan.dtype)
     learner_state = None if learner is None else learner.init(zero)
@@ -173,14 +180,8 @@ def play_out(
         (end, kept), regrets = scan(one_round, start, rows, length=plan.rounds), None
     else:
         end, kept, regrets = _in_stages(one_round, regret_of, start, rows, plan.rounds, plan.every)
-    ours = score(strategy, end.referee, finished=plan.rounds == game.horizon)
-    return _scored(ours, end, loss_of(end), kept, regrets)
-
-
-def _holds_steps(game: Any, y: Array) -> Array:
-    """Whether rounding moves the outcome by much less than the domain's radius, if it has one."""
-    bound = jnp.max(game.bound)
-    return ~(jnp.finfo(y.dtype).eps * jnp.abs(y) > bound / 4) | (bound == 0)
+    ours = score(rules, end.referee, finished=plan.rounds == game.horizon)
+    return _scored(ours, end, total_of(end), kept, regrets)
 
 
 def _like(zero: Array, value: Any, name: str) -> Array:

@@ -5,9 +5,18 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from jaxminimax.extras import install_command
+from jaxminimax.host.extras import install_command
 
-EXTRAS = {"duckdb", "matplotlib", "narwhals", "pandas", "python_calamine", "rich", "typer"}
+EXTRAS = {
+    "duckdb",
+    "filelock",
+    "matplotlib",
+    "narwhals",
+    "pandas",
+    "python_calamine",
+    "rich",
+    "typer",
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

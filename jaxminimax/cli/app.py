@@ -7,9 +7,9 @@ import jax
 import typer
 
 from jaxminimax.cli.console import printable
-from jaxminimax.cli.forecast import forecast
-from jaxminimax.cli.simulate import simulate
-from jaxminimax.cli.track import track
+from jaxminimax.cli.forecast_command import forecast
+from jaxminimax.cli.simulate_command import simulate
+from jaxminimax.cli.track_command import track
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(track)

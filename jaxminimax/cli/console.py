@@ -1,16 +1,10 @@
-"""Printing: reports go to standard output, and progress to standard error."""
+"""Printing reports, to standard output."""
 
 import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Sequence
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-SECONDS_BETWEEN_LOG_LINES = 10
 MAX_LINES = 20  # Series in a printed table.
 
 
@@ -33,32 +27,3 @@ def say_table(rows: Sequence[Sequence[str]]) -> None:
     for first, *rest in rows:
         cells = (" " * (w - cell_len(c)) + c for c, w in zip(rest, widths[1:], strict=True))
         print(first + " " * (widths[0] - cell_len(first)), *cells, sep="  ")
-
-
-@contextmanager
-def progress(task: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Shows that `task` is running, and gives a function that adds to the work done.
-
-    A terminal gets a bar that goes away at the end. A log gets a line now and then.
-    """
-    console = Console(stderr=True)
-    columns = TextColumn(task), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=console, transient=True)
-    advance = partial(bar.advance, bar.add_task(task, total=total))
-    if console.is_terminal:
-        with bar:
-            yield advance
-        return
-
-    def log() -> None:
-        while not finished.wait(SECONDS_BETWEEN_LOG_LINES):
-            [state] = bar.tasks
-            share = f", {state.percentage:.0f}%" if total else ""
-            print(f"{task}: {state.elapsed:.0f} s{share}", file=sys.stderr)
-
-    finished = threading.Event()
-    threading.Thread(target=log, daemon=True).start()
-    try:
-        yield advance
-    finally:
-        finished.set()

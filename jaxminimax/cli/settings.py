@@ -1,10 +1,16 @@
 """JAX's settings for a process that the command owns."""
 
 import os
+import re
+import warnings
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import filelock  # noqa: F401  # JAX bounds its cache with it. If it is missing, say so early.
 import jax
+
+CACHE_BYTES = 2**28
 
 
 def stay_on_cpu() -> None:
@@ -30,3 +36,22 @@ def keep_programs() -> None:
         if private and os.access(folder, os.W_OK):
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+            jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+            _drop_damaged_entries(folder)
+
+
+def _drop_damaged_entries(folder: Path) -> None:
+    """A full disk or a kill can cut an entry short. JAX would warn of that one in every run."""
+    show = warnings.showwarning
+
+    def show_or_drop(message: Warning | str, *rest: Any, **named: Any) -> None:
+        found = re.match(
+            r"Error \w+ persistent compilation cache entry for '([\w.-]+)'", str(message)
+        )
+        if not found:
+            return show(message, *rest, **named)
+        for entry in folder.glob(f"{found[1]}-*"):
+            with suppress(OSError):
+                entry.unlink()
+
+    warnings.showwarning = show_or_drop

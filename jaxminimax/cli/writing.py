@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxminimax.atomic import atomic_write
 from jaxminimax.cli.database import database, literal
 from jaxminimax.cli.reading import Table
 from jaxminimax.cli.reading.ids import Labels
 from jaxminimax.cli.reading.roles import distinct
+from jaxminimax.host.atomic import atomic_write
 from jaxminimax.times.stamps import Times
 
 if TYPE_CHECKING:

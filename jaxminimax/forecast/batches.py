@@ -21,7 +21,7 @@ from jaxminimax.forecast.bank import RUNS_ONCE, solve_bank
 from jaxminimax.forecast.mixture import Mixer, Mixture
 from jaxminimax.forecast.ragged import Ragged
 from jaxminimax.forecast.seasons import room_for
-from jaxminimax.games.arrays import choose
+from jaxminimax.games.trees import choose
 
 WIDTH = 32
 FEW = 4  # So many series are quicker one at a time.

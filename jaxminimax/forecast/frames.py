@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxminimax.codes import combine
-from jaxminimax.extras import install_command
 from jaxminimax.forecast.ragged import Ragged
+from jaxminimax.host.extras import install_command
+from jaxminimax.times.codes import combine
 from jaxminimax.times.columns import read_column
 from jaxminimax.times.stamps import BadTime, Times
 from jaxminimax.times.text import are_times
@@ -307,14 +307,14 @@ def _numbers(column: NDArray, name: str) -> NDArray[np.float64]:
         raise ValueError(f"{name!r} must hold real numbers, not {column.dtype}")
     try:
         return column.astype(np.float64, copy=False)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return np.array([_number(cell, row, name) for row, cell in enumerate(column.tolist())])
 
 
 def _number(cell: Any, row: int, name: str) -> float:
     try:
         return np.nan if cell is None else float(cell)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise ValueError(f"row {row} of {name!r} is not a number: {cell!r:.60}") from None
 
 

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int
 import jaxminimax as jm
 from jaxminimax.forecast.bank import MODEL_NAMES
 from jaxminimax.forecast.seasons import PROFILE_NAMES, Seasons
-from jaxminimax.scans import dot
+from jaxminimax.games.algebra import dot
 
 # A member's weight is its fading absolute error to the power -SHARPNESS * (fading count of rounds).
 # At 1 that would be the likelihood of Laplace errors of unknown size.
@@ -161,14 +161,14 @@ class Mixer(NamedTuple):
 
 def _share(members: jm.State) -> jm.State:
     """Keeps each model's covariances once: all views have the same gaps, so theirs are equal."""
-    knowledge = jax.tree.map(lambda leaf: leaf[0, 0], members.memory.knowledge)
-    return members._replace(memory=members.memory._replace(knowledge=knowledge))
+    covariances = jax.tree.map(lambda leaf: leaf[0, 0], members.memory.covariances)
+    return members._replace(memory=members.memory._replace(covariances=covariances))
 
 
 def _axes(state: Mixture) -> Any:
     """Which parts of the members' states have axes for the views."""
     axes = jax.tree.map(lambda _: 0, state.members)
-    return axes._replace(memory=axes.memory._replace(knowledge=None))
+    return axes._replace(memory=axes.memory._replace(covariances=None))
 
 
 def _over_views(function: Callable[..., Any], *axes: Any) -> Callable[..., Any]:

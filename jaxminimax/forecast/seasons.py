@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxminimax.scans import dot
+from jaxminimax.games.algebra import dot
 
 
 class Profile(NamedTuple):

@@ -1,16 +1,13 @@
 """Turning what users pass into arrays of the right dtype."""
 
-from typing import Any, TypeVar
+from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from jaxminimax.games.status import is_concrete
-
-Tree = TypeVar("Tree")
 
 _PLAIN = (float, int, np.float32, np.float64, np.ndarray)
 
@@ -79,24 +76,6 @@ def as_float(value: Any) -> Array:
         return array
     with jax.ensure_compile_time_eval():
         return array.astype(dtype)
-
-
-def cast(tree: Tree, dtype: Any) -> Tree:
-    """The pytree with every floating-point array in `dtype`."""
-    return jax.tree.map(lambda a: a.astype(dtype) if eqx.is_inexact_array(a) else a, tree)
-
-
-def widest(tree: Tree) -> Tree:
-    """The pytree with every floating-point array in the widest dtype among them."""
-    dtypes = [a.dtype for a in jax.tree.leaves(tree) if eqx.is_inexact_array(a)]
-    return cast(tree, max(dtypes, key=lambda dtype: dtype.itemsize)) if dtypes else tree
-
-
-def choose(flag: Array | None, if_true: Any, otherwise: Any) -> Any:
-    """One of two pytrees, by a scalar flag. None is false, and costs nothing."""
-    if flag is None:
-        return otherwise
-    return jax.tree.map(lambda a, b: jnp.where(flag, a, b), if_true, otherwise)
 
 
 def is_size(value: Array | None) -> Array | bool:

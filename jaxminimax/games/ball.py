@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxminimax.games.alpha import alphas, mean_path, round_numbers, surprise
+from jaxminimax.games.algebra import squared_norm
 from jaxminimax.games.arrays import as_float, check_count
-from jaxminimax.games.contract import Game, Law
-from jaxminimax.games.linear import LinearStrategy
+from jaxminimax.games.comparators import Comparators, WeightedComparators, largest_stretch
+from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.matrices import (
     as_square,
     gram_spectrum,
@@ -20,11 +20,21 @@ from jaxminimax.games.matrices import (
     is_positive_definite,
     spectral_product,
     times,
+    with_full_weight,
 )
+from jaxminimax.games.means import alphas, mean_path, round_numbers, surprise
 from jaxminimax.games.records import Entry, State
+from jaxminimax.games.rules import Domain, Law, Rules
 from jaxminimax.games.single_shot import into_ball, sphere_law, within_ball
-from jaxminimax.games.status import Status, first_fault
-from jaxminimax.scans import Total, squared_norm, sweep
+from jaxminimax.games.status import BAD_WEIGHT, Status, first_fault
+from jaxminimax.scans import Total, sweep
+
+BAD_ELLIPSOID = Status.define(
+    "BAD_ELLIPSOID",
+    21,
+    "the ellipsoid's centre must be finite, and its axes finite and invertible",
+)
+BAD_RADIUS = Status.define("BAD_RADIUS", 23, "radius must be finite and positive")
 
 
 class Ball(Game):
@@ -85,13 +95,13 @@ class Ball(Game):
 
     def check(self) -> Int[Array, ""]:
         return first_fault(
-            (self.weight is None or is_positive_definite(self.weight), Status.BAD_WEIGHT),
-            ((self.radius > 0) & jnp.isfinite(self.radius), Status.BAD_RADIUS),
-            (jnp.isfinite(self.centre), Status.BAD_ELLIPSOID),
-            (self.axes is None or is_invertible(self.axes), Status.BAD_ELLIPSOID),
+            (self.weight is None or is_positive_definite(self.weight), BAD_WEIGHT),
+            ((self.radius > 0) & jnp.isfinite(self.radius), BAD_RADIUS),
+            (jnp.isfinite(self.centre), BAD_ELLIPSOID),
+            (self.axes is None or is_invertible(self.axes), BAD_ELLIPSOID),
         )
 
-    def sweep(self, status: Int[Array, ""]) -> "BallStrategy":
+    def sweep(self, status: Int[Array, ""]) -> Strategy:
         frame = _frame(self)
         alpha = alphas(self.horizon, frame.top.dtype)
 
@@ -106,10 +116,51 @@ class Ball(Game):
         last = Total.of(jnp.zeros_like(frame.spectrum, shape=(2, len(frame.spectrum))))
         futures = sweep(step, last, alpha, reverse=True)[1]
         rounds = _Row(round_numbers(self.horizon, alpha.dtype), alpha, *futures)
-        return BallStrategy(self, frame.top * jnp.sum(alpha), status, rounds, frame)
+        rules = BallRules(rounds, frame, _Ellipsoid(self.centre, self.radius, self.axes))
+        return Strategy(self, frame.top * jnp.sum(alpha), status, rules)
 
     def best_predictions(self, y: Array, x: Any) -> Array:
         return mean_path(y)
+
+    def coefficients(self, rules: "BallRules") -> "BallCoefficients":
+        return BallCoefficients(rules, self.dim)
+
+    def is_exact(self, rules: "BallRules") -> Bool[Array, ""]:
+        return jnp.array(True)
+
+    def comparators(self) -> Comparators:
+        root = None if self.weight is None else inverse_root(self.weight)
+        top = largest_stretch(root if self.axes is None else times(root, self.axes))
+        return _Points(root, top * self.radius**2, _Ellipsoid(self.centre, self.radius, self.axes))
+
+    def spelled_out(self) -> Any:
+        return with_full_weight(self)
+
+
+class _Ellipsoid(NamedTuple):
+    centre: Array
+    radius: Float[Array, ""]
+    axes: Array | None
+
+    def at(self, u: Array) -> Array:
+        """The point that a point of the unit ball stands for."""
+        return self.centre + self.radius * times(self.axes, u)
+
+
+class _Points(WeightedComparators):
+    ellipsoid: _Ellipsoid
+
+    def centre(self, zero: Array) -> Array:
+        return zero + self.ellipsoid.centre.astype(zero.dtype)
+
+    def start(self, zero: Array) -> Array:
+        return zero
+
+    def predict(self, theta: Array, t: Array, x: Any) -> Array:
+        return self.ellipsoid.at(theta)
+
+    def project(self, theta: Array) -> Array:
+        return into_ball(theta)
 
 
 class _Frame(NamedTuple):
@@ -166,23 +217,24 @@ def _gain(row: _Row, m: Array) -> Array:
 class BallCoefficients(eqx.Module):
     """The papers' objects, for `u = inv(axes) (y - centre) / radius`. Matrices take O(T d^2)."""
 
-    strategy: "BallStrategy"
+    rules: "BallRules"
+    dim: int = eqx.field(static=True)
 
     @property
     def alpha(self) -> Float[Array, " T"]:
         """alpha_t, at index `t - 1`."""
-        return self.strategy.rounds.alpha
+        return self.rules.rounds.alpha
 
     @property
     def lam(self) -> Float[Array, " T"]:
         """The largest eigenvalue of A_t. The value is their sum."""
-        return self.strategy.frame.top * self.alpha
+        return self.rules.frame.top * self.alpha
 
     @property
     @jax.jit
     def A(self) -> Float[Array, "T d d"]:
         """A_t, the curvature of the value to go in the sum of the outcomes."""
-        return self.strategy.frame.top * self._matrices(_curvature)
+        return self.rules.frame.top * self._matrices(_curvature)
 
     @property
     @jax.jit
@@ -191,30 +243,23 @@ class BallCoefficients(eqx.Module):
         return self._matrices(_gain)
 
     def _matrices(self, function: Callable[[_Row, Array], Array]) -> Array:
-        strategy, basis = self.strategy, self.strategy.frame.basis
-        vectors = jnp.eye(strategy.game.dim, dtype=self.alpha.dtype) if basis is None else basis
+        rules, basis = self.rules, self.rules.frame.basis
+        vectors = jnp.eye(self.dim, dtype=self.alpha.dtype) if basis is None else basis
 
         def matrix(row: _Row) -> Array:
-            return jax.vmap(lambda v: times(basis, strategy.apply(function, row, v)))(vectors)
+            return jax.vmap(lambda v: times(basis, rules.apply(function, row, v)))(vectors)
 
-        return jax.vmap(matrix)(strategy.rounds)
+        return jax.vmap(matrix)(rules.rounds)
 
 
-class BallStrategy(LinearStrategy):
+class BallRules(Rules[_Row]):
     """The solution of a `Ball` game. Its memory is the sum of the outcomes, in `frame`."""
 
-    game: Ball
-    value: Float[Array, ""]
-    status: Int[Array, ""]
+    is_linear = True
+
     rounds: _Row
     frame: _Frame
-
-    @property
-    def coefficients(self) -> BallCoefficients:
-        return BallCoefficients(self)
-
-    def exact(self) -> Bool[Array, ""]:
-        return jnp.array(True)
+    ellipsoid: _Ellipsoid
 
     def apply(self, function: Callable[[_Row, Array], Array], row: _Row, vector: Array) -> Array:
         """Multiplies by the matrix whose eigenvalues are `function(row, spectrum)`."""
@@ -226,23 +271,17 @@ class BallStrategy(LinearStrategy):
         )
         return spectral_product(values, slopes, self.frame.ties, vector)
 
-    def blank_memory(self, zero: Array) -> Total:
+    def start(self, zero: Array) -> Total:
         return Total.of(zero)
 
-    def blank_input(self, memory: Total) -> Array:
-        return jnp.zeros_like(memory.value)
-
-    def prepare(self, row: _Row, y: Array) -> Array:
-        return self._inward(y - self.game.centre)
-
-    def filter(self, row: _Row, memory: Total, y: Array) -> tuple[Total, Array]:
-        return memory.plus(y), memory.value
+    def step(self, row: _Row, memory: Total, y: Array) -> tuple[Total, Array]:
+        return memory.plus(self._inward(y - self.ellipsoid.centre)), memory.value
 
     def prediction(self, row: _Row, signals: Array) -> Array:
-        return self._outward(self.apply(_gain, row, signals))
+        return self.outward(self.apply(_gain, row, signals))
 
-    def audit(self, row: _Row, signals: Array, y: Array) -> Entry:
-        u, move = self.prepare(row, y), self.apply(_gain, row, signals)
+    def entry(self, row: _Row, signals: Array, y: Array) -> Entry:
+        u, move = self._inward(y - self.ellipsoid.centre), self.apply(_gain, row, signals)
         allowance = self.frame.top * row.alpha
         slack = allowance * squared_norm(u - move) - self._form(_curvature, row, u - move)
         return Entry(
@@ -255,30 +294,43 @@ class BallStrategy(LinearStrategy):
             unclipped=within_ball(squared_norm(move)),
         )
 
-    def row_loss(self, row: _Row, prediction: Array, y: Array) -> Float[Array, ""]:
+    def loss(self, row: _Row, memory: Any, prediction: Array, y: Array) -> Float[Array, ""]:
         return self._form(_metric, row, self._inward(prediction - y))
 
-    def early_correction(self, state: State) -> Float[Array, ""]:
-        return self._form(_shortfall, self.last_row(state), state.memory.value)
+    def correction(self, state: State, finished: bool) -> Float[Array, ""]:
+        def form() -> Array:
+            return self._form(_shortfall, self.row(jnp.maximum(state.t - 1, 0)), state.memory.value)
+
+        return self.before_horizon(state, finished, form)
 
     @property
     def is_robust(self) -> bool:
         return True
 
-    def maximin_law(self, state: State, x: Any) -> Law:
-        row, total = self.preview(state)
-        costliest = (jnp.arange(self.game.dim) == self.game.dim - 1).astype(total.dtype)
-        points, probabilities = sphere_law(self.apply(_gain, row, total), costliest)
-        return Law(jax.vmap(self._outward)(points), probabilities)
-
-    def legal_outcome(self, state: State, u: Array, x: Any) -> Array:
-        return self.game.centre + self.game.radius * times(self.game.axes, into_ball(u))
+    def domain(self, row: _Row, state: State) -> Domain:
+        return _Round(self, self.apply(_gain, row, state.memory.value))
 
     def _form(self, function: Callable[[_Row, Array], Array], row: _Row, vector: Array) -> Array:
         return self.frame.top * jnp.sum(vector * self.apply(function, row, vector))
 
     def _inward(self, difference: Array) -> Array:
-        return times(self.frame.inward, difference) / self.game.radius
+        return times(self.frame.inward, difference) / self.ellipsoid.radius
 
-    def _outward(self, u: Array) -> Array:
-        return self.game.centre + self.game.radius * times(self.frame.outward, u)
+    def outward(self, u: Array) -> Array:
+        """A point of the frame, as an outcome."""
+        return self.ellipsoid.centre + self.ellipsoid.radius * times(self.frame.outward, u)
+
+
+class _Round(NamedTuple):
+    """A round's domain, given the strategy's move in the frame."""
+
+    rules: BallRules
+    move: Array
+
+    def law(self) -> Law:
+        costliest = (jnp.arange(len(self.move)) == len(self.move) - 1).astype(self.move.dtype)
+        points, probabilities = sphere_law(self.move, costliest)
+        return Law(jax.vmap(self.rules.outward)(points), probabilities)
+
+    def legal(self, u: Array) -> Array:
+        return self.rules.ellipsoid.at(into_ball(u))

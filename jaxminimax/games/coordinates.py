@@ -6,7 +6,7 @@ from typing import Any
 import jax
 from jaxtyping import Array
 
-from jaxminimax.scans import along
+from jaxminimax.games.algebra import along
 
 
 def over_coordinates(function: Callable[..., Any], ndim: int) -> Callable[..., Any]:

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxminimax.games.algebra import dot, outer
 from jaxminimax.games.matrices import identity_like, inverse
-from jaxminimax.scans import dot, outer, while_loop
+from jaxminimax.scans import while_loop
 
 # How many exchanges of whole blocks may fail to make progress before vertices go one at a time.
 _PATIENCE = 3

@@ -4,7 +4,7 @@ Only values that are still on the host can be helped. A JAX array has been round
 """
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import jax
 import jax.core
@@ -16,9 +16,6 @@ from numpy.typing import NDArray
 from jaxminimax.games.arrays import as_argument, as_array, float_dtype
 from jaxminimax.games.records import Result, State
 from jaxminimax.games.status import is_concrete
-
-if TYPE_CHECKING:
-    from jaxminimax.games.contract import Game, Strategy
 
 # Steps of fewer units in the last place than these are refused, and are worth a change of origin.
 _FEWEST, _PLENTY = 16, 1024
@@ -35,6 +32,20 @@ _ADVICE = (
 )
 
 
+class _Game(Protocol):
+    """What this module reads of a game, whose own module imports this one."""
+
+    def ignores_level(self) -> bool: ...
+    @property
+    def ignores_slope(self) -> bool: ...
+
+
+class _Strategy(Protocol):
+    game: Any
+    status: Array
+    rules: Any
+
+
 def as_outcomes(y: Any, state: State | None = None) -> Array:
     """`as_array`, unless rounding to float32 would wipe out the steps of one of its columns.
 
@@ -46,7 +57,7 @@ def as_outcomes(y: Any, state: State | None = None) -> Array:
     return as_array(y)
 
 
-def less_level(game: "Game", y: Any, axis: int = 0) -> tuple[Any, NDArray | None]:
+def less_level(game: _Game, y: Any, axis: int = 0) -> tuple[Any, NDArray | None]:
     """A whole series less its first value, and that value, if it helps and changes no score."""
     y = as_argument(y)
     if not (_would_round(y, None) and y.ndim > axis):
@@ -68,7 +79,7 @@ class Origin:
     """
 
     def __init__(
-        self, strategy: "Strategy", state: State, y: Any, *, rounds: bool, skip: Any = None
+        self, strategy: _Strategy, state: State, y: Any, *, rounds: bool, skip: Any = None
     ) -> None:
         """`y` has a leading axis of `rounds` or not. A fleet's next axis is its streams."""
         self.state, self.y, self._value, self._begun = state, as_argument(y), state.origin, None
@@ -106,7 +117,7 @@ class Origin:
         else:
             self.y = jnp.asarray(self.y, origin.dtype) - origin
 
-    def _move(self, strategy: "Strategy", rows: NDArray, rounds: bool) -> None:
+    def _move(self, strategy: _Strategy, rows: NDArray, rounds: bool) -> None:
         first = _first_values(rows)
         begun = np.asarray(_for_streams(_has_begun, strategy, self.state))
         if begun.shape != first.shape:
@@ -158,7 +169,7 @@ def from_zero(values: Array, state: State) -> Array:
     return values if state.origin is None else _plus_where(values, state.origin, None)
 
 
-def check_bends(game: "Game", y: Any) -> None:
+def check_bends(game: _Game, y: Any) -> None:
     """Raises if rounding to float32 would wipe out a column's departures from its own trend."""
     if _would_round(y, None) and y.ndim and len(y) > _FEWEST and game.ignores_slope:
         with np.errstate(invalid="ignore"):
@@ -296,28 +307,28 @@ def _has_varied(state: State | None) -> bool:
     return loss is not None and is_concrete(loss) and bool(np.all(np.asarray(loss) > 0))
 
 
-def _has_begun(strategy: "Strategy", state: State) -> Array:
-    return strategy.has_begun(state)
+def _has_begun(strategy: _Strategy, state: State) -> Array:
+    return strategy.rules.has_begun(state)
 
 
-def _raised(strategy: "Strategy", state: State, amount: Array) -> Any:
-    return strategy.raised(state.memory, amount)
+def _raised(strategy: _Strategy, state: State, amount: Array) -> Any:
+    return strategy.rules.raised(state.memory, amount)
 
 
-def _raised_where(strategy: "Strategy", state: State, where: NDArray, amount: NDArray) -> Any:
+def _raised_where(strategy: _Strategy, state: State, where: NDArray, amount: NDArray) -> Any:
     if not where.any():
         return state.memory
     return _for_streams(_raised, strategy, state, np.where(where, amount, 0).astype(np.float32))
 
 
 @jax.jit(static_argnums=0)
-def _mapped(function: Any, strategy: "Strategy", state: State, *rows: Array) -> Any:
+def _mapped(function: Any, strategy: _Strategy, state: State, *rows: Array) -> Any:
     if state.t.ndim:
         function = jax.vmap(function, (0 if strategy.status.ndim else None, 0, *[0] * len(rows)))
     return function(strategy, state, *rows)
 
 
-def _for_streams(function: Any, strategy: "Strategy", state: State, *rows: Any) -> Any:
+def _for_streams(function: Any, strategy: _Strategy, state: State, *rows: Any) -> Any:
     """`function` for one state or a fleet's. Its result is known, even inside `jit`."""
     with jax.core.eval_context():
         return _mapped(function, strategy, state, *rows)

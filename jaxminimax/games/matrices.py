@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.core
 import jax.numpy as jnp
@@ -9,9 +10,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from jaxminimax.games.algebra import along, dot, outer
 from jaxminimax.games.arrays import as_float
 from jaxminimax.games.status import is_concrete
-from jaxminimax.scans import along, dot, outer
 
 
 def as_square(name: str, value: ArrayLike, dim: int) -> Float[Array, "d d"]:
@@ -130,3 +131,9 @@ def _spectral_product_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array
     if d_ties is not None:
         change += slopes * dot(d_ties, vector)
     return values * vector, change
+
+
+def with_full_weight(game: Any) -> Any:
+    """A simplex or ball game whose weight is a full matrix. None stands for the identity."""
+    full = as_square("weight", 1.0 if game.weight is None else game.weight, game.dim)
+    return eqx.tree_at(lambda game: game.weight, game, full, is_leaf=lambda leaf: leaf is None)

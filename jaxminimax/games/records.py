@@ -6,6 +6,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxminimax.games.trees import cast
 from jaxminimax.scans import Merged, Total
 
 
@@ -33,7 +34,7 @@ class Entry(NamedTuple):
     def total(self) -> "Entry":
         """The entry as the output of a loop's step, which the loop then merges over its rounds."""
         merges = ("sum", "sum", "sum", "sum", "max", "all", "all")
-        return Entry(*map(Merged, self, merges))  # pyright: ignore
+        return Entry(*map(Merged, self, merges, strict=False))  # pyright: ignore
 
 
 class Ledger(NamedTuple):
@@ -126,3 +127,8 @@ class Result(eqx.Module):
     certificate: Certificate
     state: State
     status: Int[Array, ""]
+
+
+def in_dtype_of(state: State, *trees: Any) -> Any:
+    """The pytrees in the dtype that `state` is played in."""
+    return cast(trees, state.ledger.loss.value.dtype)

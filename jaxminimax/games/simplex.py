@@ -8,15 +8,30 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxminimax.games.alpha import alphas, mean_path, round_numbers, surprise
+from jaxminimax.games.algebra import dot, squared_norm
 from jaxminimax.games.arrays import as_float, check_count, float_dtype
-from jaxminimax.games.contract import Game, Law
+from jaxminimax.games.comparators import Comparators, WeightedComparators, largest_stretch
+from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.enclosing import diagonal_centre, enclosing_centre, squared_distances
-from jaxminimax.games.linear import LinearStrategy
-from jaxminimax.games.matrices import as_square, inverse_root, is_positive_definite, times
+from jaxminimax.games.matrices import (
+    as_square,
+    inverse_root,
+    is_positive_definite,
+    times,
+    with_full_weight,
+)
+from jaxminimax.games.means import alphas, mean_path, round_numbers, surprise
+from jaxminimax.games.parametrisations import Parametrisation, simplex_weight
 from jaxminimax.games.records import Entry, State
-from jaxminimax.games.status import Status, first_fault, is_concrete
-from jaxminimax.scans import Total, dot, squared_norm
+from jaxminimax.games.rules import Domain, Law, Rules
+from jaxminimax.games.status import BAD_WEIGHT, Status, first_fault, is_concrete
+from jaxminimax.scans import Total
+
+BAD_LABEL = Status.define(
+    "BAD_LABEL",
+    22,
+    "a class label is out of range: labels are whole numbers from 0 to dim - 1",
+)
 
 # Up to this many classes, comparing all pairs of entries is faster than sorting them.
 _MOST_PAIRED = 16
@@ -71,16 +86,16 @@ class Simplex(Game):
             return super().encode(y)
         dtype = float_dtype(y.dtype)
         vertex = y.astype(dtype) == jnp.arange(self.dim, dtype=dtype)
-        status = first_fault((jnp.any(vertex), Status.BAD_LABEL))
+        status = first_fault((jnp.any(vertex), BAD_LABEL))
         return jnp.where(status == 0, vertex.astype(dtype), jnp.nan), status
 
     def check(self) -> Int[Array, ""]:
         weight = self.weight
         if weight is not None and weight.ndim == 1:
-            return first_fault((jnp.isfinite(weight) & (weight > 0), Status.BAD_WEIGHT))
-        return first_fault((weight is None or is_positive_definite(weight), Status.BAD_WEIGHT))
+            return first_fault((jnp.isfinite(weight) & (weight > 0), BAD_WEIGHT))
+        return first_fault((weight is None or is_positive_definite(weight), BAD_WEIGHT))
 
-    def sweep(self, status: Int[Array, ""]) -> "SimplexStrategy":
+    def sweep(self, status: Int[Array, ""]) -> Strategy:
         if self.weight is None:
             root, centre = None, jnp.full(self.dim, 1 / self.dim, jnp.result_type(float))
             distances = 1 - centre
@@ -95,10 +110,52 @@ class Simplex(Game):
         alpha = alphas(self.horizon, centre.dtype)
         rounds = _Row(round_numbers(self.horizon, centre.dtype), alpha)
         value = jnp.max(distances) * jnp.sum(alpha)
-        return SimplexStrategy(self, value, status, rounds, root, centre, distances)
+        return Strategy(self, value, status, SimplexRules(rounds, root, centre, distances))
 
     def best_predictions(self, y: Array, x: Any) -> Array:
         return mean_path(y)
+
+    def coefficients(self, rules: "SimplexRules") -> "SimplexCoefficients":
+        radius, aligned = jnp.max(rules.distances), rules.touches(jnp.min(rules.distances))
+        return SimplexCoefficients(rules.rounds.alpha, rules.centre, radius, aligned)
+
+    def is_exact(self, rules: "SimplexRules") -> Bool[Array, ""]:
+        # Any centre brackets the least squared radius between its mean and its largest distance.
+        return rules.touches(jnp.sum(rules.centre * rules.distances))
+
+    def comparators(self) -> Comparators:
+        root = None if self.weight is None else inverse_root(self.spelled_out().weight)
+        return _Points(root, largest_stretch(root))
+
+    def parametrisation(self, name: str, start: Array) -> Parametrisation:
+        return simplex_weight
+
+    def spelled_out(self) -> Any:
+        return with_full_weight(self)
+
+
+class _Points(WeightedComparators):
+    def centre(self, zero: Array) -> Array:
+        return zero + 1 / len(zero)
+
+    def project(self, theta: Array) -> Array:
+        return into_simplex(theta)
+
+
+class _Vertices(NamedTuple):
+    """A round's domain, given the strategy's prediction and the centre."""
+
+    move: Array
+    centre: Array
+
+    def law(self) -> Law:
+        # The move is in the simplex already, unless an earlier outcome was not.
+        masses = jnp.maximum(self.move, 0)
+        masses = jnp.where(jnp.sum(masses) == 0, self.centre, masses)
+        return Law(jnp.eye(len(masses), dtype=masses.dtype), masses / jnp.sum(masses))
+
+    def legal(self, u: Array) -> Array:
+        return into_simplex(u)
 
 
 class SimplexCoefficients(NamedTuple):
@@ -123,7 +180,7 @@ class _Row(NamedTuple):
     alpha: Array
 
 
-class SimplexStrategy(LinearStrategy):
+class SimplexRules(Rules[_Row]):
     """The solution of a `Simplex` game. Its memory is the sum of the outcomes.
 
     Attributes:
@@ -132,41 +189,28 @@ class SimplexStrategy(LinearStrategy):
         distances: The squared distance of each vertex from it.
     """
 
-    game: Simplex
-    value: Float[Array, ""]
-    status: Int[Array, ""]
+    is_linear = True
+
     rounds: _Row
     root: Float[Array, "K *K"] | None
     centre: Float[Array, " K"]
     distances: Float[Array, " K"]
 
-    @property
-    def coefficients(self) -> SimplexCoefficients:
-        aligned = self._touches(jnp.min(self.distances))
-        return SimplexCoefficients(self.rounds.alpha, self.centre, jnp.max(self.distances), aligned)
-
-    def exact(self) -> Bool[Array, ""]:
-        # Any centre brackets the least squared radius between its mean and its largest distance.
-        return self._touches(jnp.sum(self.centre * self.distances))
-
-    def blank_memory(self, zero: Array) -> Total:
+    def start(self, zero: Array) -> Total:
         return Total.of(zero)
 
-    def blank_input(self, memory: Total) -> Array:
-        return jnp.zeros_like(memory.value)
-
-    def filter(self, row: _Row, memory: Total, y: Array) -> tuple[Total, Array]:
+    def step(self, row: _Row, memory: Total, y: Array) -> tuple[Total, Array]:
         return memory.plus(y), memory.value
 
     def prediction(self, row: _Row, signals: Array) -> Array:
         # As a mixture, so that rounding cannot make a probability negative.
         return jnp.maximum(1 - (row.t - 1) * row.alpha, 0) * self.centre + row.alpha * signals
 
-    def audit(self, row: _Row, signals: Array, y: Array) -> Entry:
+    def entry(self, row: _Row, signals: Array, y: Array) -> Entry:
         prediction = self.prediction(row, signals)
         distance, squared_radius = self._squared_norm(y - self.centre), jnp.max(self.distances)
         return Entry(
-            loss=self.row_loss(row, prediction, y),
+            loss=self._squared_norm(prediction - y),
             comparator_loss=self._squared_norm(surprise(row.t, signals, y)),
             term=row.alpha * distance,
             allowance=row.alpha * squared_radius,
@@ -175,32 +219,29 @@ class SimplexStrategy(LinearStrategy):
             unclipped=_in_simplex(prediction),
         )
 
-    def row_loss(self, row: _Row, prediction: Array, y: Array) -> Float[Array, ""]:
+    def loss(self, row: _Row, memory: Any, prediction: Array, y: Array) -> Float[Array, ""]:
         return self._squared_norm(prediction - y)
 
-    def early_correction(self, state: State) -> Float[Array, ""]:
-        t, alpha = self.last_row(state)
-        departure = state.memory.value - jnp.where(state.t > 0, t, 0) * self.centre
-        return (1 / t - alpha) * self._squared_norm(departure)
+    def correction(self, state: State, finished: bool) -> Float[Array, ""]:
+        def form() -> Array:
+            t, alpha = self.row(jnp.maximum(state.t - 1, 0))
+            departure = state.memory.value - jnp.where(state.t > 0, t, 0) * self.centre
+            return (1 / t - alpha) * self._squared_norm(departure)
+
+        return self.before_horizon(state, finished, form)
 
     @property
     def is_robust(self) -> bool:
         return True
 
-    def maximin_law(self, state: State, x: Any) -> Law:
-        # The move is in the simplex already, unless an earlier outcome was not.
-        masses = jnp.maximum(self.move(state, x), 0)
-        masses = jnp.where(jnp.sum(masses) == 0, self.centre, masses)
-        probabilities = masses / jnp.sum(masses)
-        return Law(jnp.eye(self.game.dim, dtype=probabilities.dtype), probabilities)
-
-    def legal_outcome(self, state: State, u: Array, x: Any) -> Array:
-        return into_simplex(u)
+    def domain(self, row: _Row, state: State) -> Domain:
+        return _Vertices(self.prediction(row, state.memory.value), self.centre)
 
     def _squared_norm(self, vector: Array) -> Array:
         return squared_norm(times(self.root, vector))
 
-    def _touches(self, distance: Array) -> Array:
+    def touches(self, distance: Array) -> Array:
+        """Whether a squared distance from the centre reaches the ball's edge."""
         return distance >= jnp.max(self.distances) * (1 - jnp.finfo(distance.dtype).eps ** 0.5)
 
 

@@ -1,14 +1,15 @@
 """The single-shot game, which is also each round of tracking, and the unit ball it is played on."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxminimax.games.arrays import as_float, widest
-from jaxminimax.games.contract import Law
-from jaxminimax.scans import safe_sqrt, squared_norm
+from jaxminimax.games.algebra import safe_sqrt, squared_norm
+from jaxminimax.games.arrays import as_float
+from jaxminimax.games.rules import Law
+from jaxminimax.games.trees import widest
 
 
 class SingleShot(NamedTuple):
@@ -37,16 +38,11 @@ def single_shot(alpha: ArrayLike, b: ArrayLike) -> SingleShot:
 
 @jax.jit
 def _single_shot(alpha: Array, b: Array) -> SingleShot:
-    q = free_move(alpha, b)
+    q = b / (1 - jnp.minimum(alpha, 0))
     clipped = squared_norm(q) > 1
     free_value = jnp.sum(b * q) + jnp.maximum(alpha, 0)
     clipped_value = alpha + 2 * safe_sqrt(squared_norm(b)) - 1
     return SingleShot(jnp.where(clipped, clipped_value, free_value), into_ball(q), clipped)
-
-
-def free_move(alpha: Array, b: Array) -> Array:
-    """The move where it needs no clipping. It is linear in `b`, so `b` may be filter weights."""
-    return b / (1 - jnp.minimum(alpha, 0))
 
 
 def into_ball(u: Array) -> Array:
@@ -71,6 +67,9 @@ def sphere_law(mean: Array, direction: Array | None = None) -> Law:
 
     They differ along the unit vector `direction`, which is the first axis by default.
     """
+    if mean.size == 1 and direction is None:  # The same law, with no root or division to wait for.
+        tilt, one = jnp.clip(jnp.sum(mean), -1, 1), jnp.ones_like(mean)
+        return Law(jnp.stack([one, -one]), jnp.stack([1 + tilt, 1 - tilt]) / 2)
     mean = into_ball(mean)
     if direction is None:
         direction = (jnp.arange(mean.size) == 0).astype(mean.dtype).reshape(mean.shape)
@@ -80,3 +79,25 @@ def sphere_law(mean: Array, direction: Array | None = None) -> Law:
     tilt = jnp.clip(along / jnp.where(reach > 0, reach, 1), -1, 1)
     points = jnp.stack([across + reach * direction, across - reach * direction])
     return Law(points, jnp.stack([1 + tilt, 1 - tilt]) / 2)
+
+
+class BallDomain(NamedTuple):
+    """A round's outcomes within `radius` of `centre`, where the strategy plays `centre + move`.
+
+    The hardest law has that prediction as its mean, if it can. It is on the ball's edge, unless
+    `at_edge` is false: then it is the prediction itself.
+    """
+
+    centre: Array
+    radius: Array
+    move: Array
+    at_edge: Any = True
+
+    def law(self) -> Law:
+        mean = self.move / jnp.where(self.radius > 0, self.radius, 1)
+        points, probabilities = sphere_law(mean)
+        points = jnp.where(self.at_edge, points, into_ball(mean)[None])
+        return Law(self.centre[None] + self.radius * points, probabilities)
+
+    def legal(self, u: Array) -> Array:
+        return self.centre + self.radius * into_ball(u)

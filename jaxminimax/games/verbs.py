@@ -7,19 +7,14 @@ import jax.core
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxminimax.games.arrays import as_argument, as_array, as_float, cast, widest
-from jaxminimax.games.contract import (
-    Game,
-    Strategy,
-    check_fits,
-    in_dtype_of,
-    score,
-    status_of,
-    with_rounds,
-)
+from jaxminimax.games.arrays import as_argument, as_array, as_float
+from jaxminimax.games.contract import Game, Strategy, check_fits, status_of
 from jaxminimax.games.levels import Origin, as_outcomes, check_bends, is_coarse, less_level
-from jaxminimax.games.records import Result, State
+from jaxminimax.games.records import Result, State, in_dtype_of
+from jaxminimax.games.rollout import play_rounds, total_loss
+from jaxminimax.games.scoring import score, with_rounds
 from jaxminimax.games.status import first_fault, is_concrete, poison, raise_if_known
+from jaxminimax.games.trees import cast, widest
 from jaxminimax.scans.placement import on_auto_axes
 
 
@@ -36,11 +31,13 @@ def solve(game: Game) -> Strategy:
     return strategy
 
 
-def play(strategy: Strategy, y: ArrayLike, x: Any = None, *, state: State | None = None) -> Result:
+def play(
+    strategy: Strategy | Game, y: ArrayLike, x: Any = None, *, state: State | None = None
+) -> Result:
     """Predicts each outcome from those before it, and scores the game.
 
     Args:
-        strategy: From `solve`.
+        strategy: From `solve`, or a game, which is then solved first.
         y: One series, `(T,)` or `(T, d)`. Use `jax.vmap` for a batch. Results take its dtype.
         x: For a game with no horizon, what is revealed before each round, one row a round.
         state: Where to go on from, such as an earlier `result.state`. With it, `y` may stop
@@ -50,7 +47,7 @@ def play(strategy: Strategy, y: ArrayLike, x: Any = None, *, state: State | None
         ValueError: On a bad shape or outcome. Under tracing a bad outcome makes the scores NaN
             instead, and `result.status` names the cause.
     """
-    _expect(strategy, Strategy, "play takes a strategy: call solve(game) first")
+    strategy = as_strategy(strategy)
     outcomes = as_argument(y)
     if state is None:
         if x is not None:
@@ -73,9 +70,9 @@ def play(strategy: Strategy, y: ArrayLike, x: Any = None, *, state: State | None
     return result
 
 
-def hindsight(game: Game, y: ArrayLike, x: Any = None) -> Array:
+def hindsight(game: Game | Strategy, y: ArrayLike, x: Any = None) -> Array:
     """The best comparator's predictions, chosen with all of `y` in view."""
-    _expect(game, Game, "hindsight takes a game, such as strategy.game")
+    game = as_game(game)
     game.check_given(x)
     y, level = less_level(game, y)
     path, status = _hindsight(game, as_outcomes(y), _revealed(x))
@@ -83,9 +80,11 @@ def hindsight(game: Game, y: ArrayLike, x: Any = None) -> Array:
     return path if level is None else path + as_array(level)
 
 
-def regret(game: Game, predictions: ArrayLike, y: ArrayLike, x: Any = None) -> Float[Array, ""]:
+def regret(
+    game: Game | Strategy, predictions: ArrayLike, y: ArrayLike, x: Any = None
+) -> Float[Array, ""]:
     """The loss of anybody's predictions, less the best comparator's, over the scored rounds."""
-    _expect(game, Game, "regret takes a game, such as strategy.game")
+    game = as_game(game)
     game.check_given(x)
     y, level = less_level(game, y)
     if level is not None and np.shape(predictions) == np.shape(y):
@@ -106,7 +105,16 @@ def is_exact(strategy: Strategy) -> Bool[Array, ""]:
     return _is_exact(strategy)
 
 
-def _expect(value: Any, kind: type, advice: str) -> None:
+def as_game(given: Game | Strategy) -> Game:
+    _expect(given, Game | Strategy, "the first argument must be a game or its strategy")
+    return given.game if isinstance(given, Strategy) else given
+
+
+def as_strategy(given: Game | Strategy) -> Strategy:
+    return given if isinstance(given, Strategy) else solve(as_game(given))
+
+
+def _expect(value: Any, kind: Any, advice: str) -> None:
     if not isinstance(value, kind):
         raise TypeError(f"{advice}; got {type(value).__name__}")
 
@@ -133,13 +141,12 @@ def _play(strategy: Strategy, y: Array, x: Array | None, state: State | None) ->
     y, status = strategy.game.encode_rounds(y, whole)
     _check_rows(x, y)
     state = strategy.init(y[0]) if state is None else state
-    strategy, y, x = in_dtype_of(state, strategy, y, x)
-    if not whole:
-        check_fits(strategy, state, y[0], None if x is None else x[0])
-    state, predictions, terms = strategy.rollout(state, y, x, whole)
+    rules, y, x = in_dtype_of(state, strategy.rules, y, x)
+    check_fits(rules, state, y[0])
+    state, (predictions, terms) = play_rounds(rules, state, y, x, whole)
     state = state._replace(status=first_fault(strategy.status, status, state.status))
-    refitted = strategy.refitted_loss(state, y, x) if whole else None
-    return with_rounds(score(strategy, state, whole, refitted), predictions, terms)
+    refitted = rules.refitted_loss(state, y, x) if whole else None
+    return with_rounds(score(rules, state, whole, refitted), predictions, terms)
 
 
 @jax.jit
@@ -162,11 +169,11 @@ def _regret(game: Game, predictions: Array, y: Array, x: Array | None) -> tuple[
     y, _ = game.encode_rounds(y)
     if predictions.shape != y.shape:
         raise ValueError(f"predictions must have shape {y.shape}, got {predictions.shape}")
-    strategy, predictions, x = cast((strategy, predictions, x), y.dtype)
-    return strategy.total_loss(predictions, y, x) - ours.comparator_loss, ours.status
+    rules, predictions, x = cast((strategy.rules, predictions, x), y.dtype)
+    return total_loss(rules, predictions, y, x) - ours.comparator_loss, ours.status
 
 
 @jax.jit
 @on_auto_axes
 def _is_exact(strategy: Strategy) -> Array:
-    return strategy.exact() & (strategy.status == 0)
+    return strategy.game.is_exact(strategy.rules) & (strategy.status == 0)

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxminimax.games.arrays import cast
 from jaxminimax.games.contract import Game
 from jaxminimax.games.status import is_concrete
-from jaxminimax.tuning import charts
+from jaxminimax.games.trees import cast
+from jaxminimax.games.tunable import SEARCHABLE
 from jaxminimax.tuning.leaves import Free, free_names
-from jaxminimax.tuning.ranges import SEARCHABLE
+from jaxminimax.tuning.parameters import game_at, zero_parameters
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,8 +48,8 @@ class LearnableGame(eqx.Module):
         for name in names:
             if name in SEARCHABLE and not getattr(game, name).item():
                 raise ValueError(f"{name} is learned by factors, so it cannot start at zero")
-        self.parameters, self.start = charts.origin(game, names), _Frozen.of(game)
+        self.parameters, self.start = zero_parameters(game, names), _Frozen.of(game)
 
     def __call__(self, dtype: Any) -> Game:
         """The game that the parameters stand for now."""
-        return charts.game_at(*cast((self.start.thaw(), self.parameters), dtype))
+        return game_at(*cast((self.start.thaw(), self.parameters), dtype))

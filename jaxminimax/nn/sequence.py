@@ -5,12 +5,12 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxminimax.games.arrays import choose
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.records import State
 from jaxminimax.games.status import raise_if_known
+from jaxminimax.games.trees import choose, outline
 from jaxminimax.scans import scan
-from jaxminimax.streams import advance, outline
+from jaxminimax.streams import advance
 
 
 def run(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxminimax.extras import install_command
+from jaxminimax.host.extras import install_command
 
 try:
     from matplotlib.axes import Axes

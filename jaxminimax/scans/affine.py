@@ -17,7 +17,6 @@ from jax import lax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
-from jaxminimax.scans.algebra import dot
 from jaxminimax.scans.chunks import Chunks, Engine
 from jaxminimax.scans.jaxprs import is_smooth
 from jaxminimax.scans.primitive import bind_loop
@@ -57,7 +56,7 @@ def corrected(run: Engine, join: Join, span: int, loop: Loop, *operands: Array) 
         unravel = ravel_pytree([x[0] for x in states[: loop.num_carry]])[1]
         starts, ends = (jax.vmap(lambda x: ravel_pytree(x)[0])(x) for x in loop.results(states))
         errors = join(matrices[:-1], ends[:-1] - starts[1:])
-        return jax.vmap(unravel)(ends.at[1:].add(jax.vmap(dot)(matrices[1:], errors)))
+        return jax.vmap(unravel)(ends.at[1:].add(jax.vmap(_times)(matrices[1:], errors)))
 
     ports = [Port(True, port.batched) for port in loop.results(loop.outputs)[0]]
     inputs = [Port(True, products.outputs[0].batched[1:]), *ports, *ports]
@@ -77,7 +76,7 @@ def by_tree(matrices: Array, gaps: Array) -> Array:
     """Each `error = matrix @ previous error + gap`, in a number of steps that grows as a log."""
 
     def compose(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
-        return dot(second[0], first[0]), dot(second[0], first[1]) + second[1]
+        return _times(second[0], first[0]), _times(second[0], first[1]) + second[1]
 
     return lax.associative_scan(jax.vmap(compose), (matrices, gaps))[1]
 
@@ -86,7 +85,7 @@ def by_loop(matrices: Array, gaps: Array) -> Array:
     """`by_tree` as one short loop, which a kernel runs sooner than XLA launches a tree."""
 
     def step(error: Array, matrix: Array, gap: Array) -> list[Array]:
-        return [dot(matrix, error) + gap] * 2
+        return [_times(matrix, error) + gap] * 2
 
     operands = [], [jnp.zeros_like(gaps[0])], [matrices, gaps]
     return bind_loop(step, operands, [None], len(gaps), reverse=False, kind="any")[1]
@@ -116,3 +115,8 @@ def _of_matrices(loop: Loop) -> Loop:
     marks = [products.reach(level)[1][0] for level in levels]
     port = Port(False, (True, *marks[1:]) if loop.window else tuple(marks))
     return products.replace(inputs=(*before, port, *after), outputs=(port,))
+
+
+def _times(matrix: Array, other: Array) -> Array:
+    """A small product, spelled out so that it fuses, and never rounds to TF32."""
+    return jnp.sum(matrix.reshape(matrix.shape + (1,) * (other.ndim - 1)) * other[None], axis=1)

@@ -43,12 +43,13 @@ class Chunks:
         def widened(ports: Sequence[Port], shared: int) -> tuple[Port, ...]:
             return tuple(p.widened(i >= shared) for i, p in enumerate(ports))
 
+        self.window = Window(0 if whole.reverse else head.length, span, whole.length)
         self.loop = whole.replace(
             length=span,
             batch=(count, *whole.batch),
             inputs=widened(whole.inputs, whole.num_constants),
             outputs=widened(whole.outputs, 0),
-            window=Window(0 if whole.reverse else head.length, span, whole.length),
+            window=self.window,
         )
 
     def ends(self, starts: list[Array], loop: Loop | None = None) -> list[Array]:
@@ -60,7 +61,7 @@ class Chunks:
 
     def last_rounds(self, count: int) -> Loop:
         """The loop over only so many of each chunk's last rounds."""
-        first, stride, rounds = self.loop.window  # pyright: ignore[reportGeneralTypeIssues]
+        first, stride, rounds = self.window
         first += 0 if self.loop.reverse else stride - count
         return self.loop.replace(length=count, window=Window(first, stride, rounds))
 

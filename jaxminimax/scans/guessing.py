@@ -34,7 +34,7 @@ def guessed_once(run: Engine, span: int, loop: Loop, *operands: Array) -> list[A
     starts = chunks.following(chunks.ends(chunks.guess, warm_up))
     results, ends = chunks.results(starts)
     # Unlike a branch, a loop that does not run hands on its arrays without a copy.
-    state = _identical(chunks.following(ends), starts), results
+    state: Any = _identical(chunks.following(ends), starts), results
     return lax.while_loop(lambda s: ~s[0], lambda _: (np.True_, run(loop, *operands)), state)[1]
 
 

@@ -52,6 +52,12 @@ def linear_scan(
     return _loop(one_round, init, (coefficients, inputs), None, reverse, "linear")
 
 
+def time_first(rows: Any) -> Any:
+    """The same array. Under `jax.vmap`, each round's values for all series lie side by side."""
+    engine = choice.chosen() != "plain" and choice.load("scans.memory_order")
+    return engine.time_first_p.bind(rows) if engine else rows
+
+
 def _loop(
     step: Step, init: Any, xs: Any, length: int | None, reverse: bool, kind: str
 ) -> tuple[Any, Any]:

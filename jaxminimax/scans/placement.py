@@ -28,7 +28,7 @@ def on_mesh(tree: Any) -> Any:
     )
 
 
-def on_auto_axes(function: Function) -> Function:
+def on_auto_axes[Function: Callable[..., Any]](function: Function) -> Function:
     """Runs a function of pytrees with the mesh's explicit axes made automatic.
 
     Under `vmap` the batch stays sharded as it was. Types then say nothing of it, so solvers,

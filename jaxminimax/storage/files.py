@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxminimax.atomic import atomic_write
 from jaxminimax.games.records import State
+from jaxminimax.host.atomic import atomic_write
 from jaxminimax.storage.encoding import Decoder, Encoder, Unusable
 
 # Raise it when the manifest, a game's fields or a state's arrays change their meaning.

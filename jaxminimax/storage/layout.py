@@ -7,15 +7,8 @@ from jaxtyping import Array
 
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.records import State
+from jaxminimax.games.trees import filled, named_arrays
 from jaxminimax.games.verbs import solve
-
-
-def named_arrays(tree: Any) -> dict[str, Any]:
-    """The leaves under names such as `ledger.loss.value`."""
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="."): leaf
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }
 
 
 def own_arrays(strategy: Strategy) -> dict[str, Any]:
@@ -51,8 +44,3 @@ def rebuild_state(strategy: Strategy, arrays: dict[str, Array]) -> State | None:
     outcome = jax.ShapeDtypeStruct(single.game.outcome_shape or (), single.value.dtype)
     blank = jax.eval_shape(Strategy.init, single, outcome)._replace(origin=arrays.get("origin"))
     return filled(blank, arrays) if arrays.keys() == named_arrays(blank).keys() else None
-
-
-def filled(blank: Any, arrays: dict[str, Any]) -> Any:
-    """The pytree `blank` with the leaves that `arrays` names."""
-    return jax.tree.unflatten(jax.tree.structure(blank), [arrays[n] for n in named_arrays(blank)])

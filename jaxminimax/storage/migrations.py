@@ -7,15 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxminimax.games.contract import Strategy, in_dtype_of
-from jaxminimax.games.records import State
+from jaxminimax.games.algebra import outer
+from jaxminimax.games.contract import Strategy
+from jaxminimax.games.records import State, in_dtype_of
 from jaxminimax.games.regression import Regression
-from jaxminimax.games.regression.budgeted import BudgetedRegressionStrategy
+from jaxminimax.games.regression.budgeted import BudgetedRules
 from jaxminimax.games.tracking import Smooth, Tracking
-from jaxminimax.games.tracking.filtered import FilteredStrategy
+from jaxminimax.games.tracking.filtered import KalmanFilter
 from jaxminimax.games.tracking.models import GeneralModel
-from jaxminimax.games.tracking.stream import StreamStrategy
-from jaxminimax.scans import Total, outer
+from jaxminimax.games.tracking.stream import SteadyRules
+from jaxminimax.scans import Total
 
 Arrays = dict[str, Any]
 
@@ -30,9 +31,9 @@ def fields_from_format_1(name: str, fields: dict[str, Any]) -> dict[str, Any]:
 
 def arrays_from_format_1(strategy: Strategy, arrays: Arrays) -> Arrays:
     """A state's arrays, by name."""
-    if isinstance(strategy, StreamStrategy):
-        arrays = stream_from_format_1(arrays, isinstance(strategy.model, GeneralModel))
-    elif isinstance(strategy, BudgetedRegressionStrategy):
+    if isinstance(strategy.rules, SteadyRules):
+        arrays = stream_from_format_1(arrays, isinstance(strategy.rules.model, GeneralModel))
+    elif isinstance(strategy.rules, BudgetedRules):
         # The outputs shared one root and one Gram matrix.
         outputs = arrays["memory.moment.value"].shape[arrays["t"].ndim + 1 :]
         for name in [name for name in arrays if name.startswith(("memory.root", "memory.gram"))]:
@@ -51,20 +52,23 @@ def arrays_from_format_1(strategy: Strategy, arrays: Arrays) -> Arrays:
 def stream_from_format_1(arrays: Arrays, factored: bool, prefix: str = "") -> Arrays:
     """The arrays of tracking streams' states, whose names begin with `prefix`.
 
-    They held no correction, which was the regret less the identity, and their covariances whole.
+    They held no correction, which was the regret less the identity, and their covariances whole,
+    under another name.
     """
-    arrays = dict(arrays)
+    arrays = {
+        name.replace("memory.knowledge.", "memory.covariances."): a for name, a in arrays.items()
+    }
     loss, comparator_loss, identity = (
         np.asarray(arrays[f"{prefix}ledger.{name}.value"])
         for name in ("loss", "comparator_loss", "identity")
     )
     arrays[f"{prefix}memory.correction.value"] = np.asarray(loss - comparator_loss - identity)
     arrays[f"{prefix}memory.correction.error"] = np.zeros_like(loss)
-    knowledge = f"{prefix}memory.knowledge"
-    for name in (f"{knowledge}.covariance", f"{knowledge}.anchor_covariance"):
+    covariances = f"{prefix}memory.covariances"
+    for name in (f"{covariances}.covariance", f"{covariances}.anchor_covariance"):
         if factored and name in arrays:
             # The matrix's axes follow the batch's, and come before the coordinates'.
-            first = min(arrays[f"{knowledge}.seen"].ndim, loss.ndim)
+            first = min(arrays[f"{covariances}.seen"].ndim, loss.ndim)
             matrix = np.moveaxis(np.asarray(arrays.pop(name)), (first, first + 1), (-2, -1))
             columns, weights = _factors(matrix)
             arrays[f"{name}.columns"] = np.moveaxis(columns, (-2, -1), (first, first + 1))
@@ -78,7 +82,7 @@ def state_from_format_1(strategy: Strategy, state: State) -> State:
     if isinstance(game, Regression) and game.warmup:
         migrate = _with_mean_for_labels_to_come
     elif isinstance(game, Tracking) and game.horizon is not None:
-        if isinstance(game.penalty, Smooth) and isinstance(strategy, FilteredStrategy):
+        if isinstance(game.penalty, Smooth) and isinstance(strategy.rules.filter, KalmanFilter):
             return state
         migrate = _rebalanced
     else:
@@ -91,7 +95,7 @@ def state_from_format_1(strategy: Strategy, state: State) -> State:
 def _rebalanced(strategy: Any, state: State) -> State:
     """Midway, a matrix's comparator held the correction too, and a model's start may differ."""
     ledger = state.ledger
-    regret = ledger.identity.value + strategy.correction(state, finished=False)
+    regret = ledger.identity.value + strategy.rules.correction(state, finished=False)
     comparator_loss = Total.of(ledger.loss.value - regret)
     return state._replace(ledger=ledger._replace(comparator_loss=comparator_loss))
 
@@ -103,7 +107,7 @@ def _with_mean_for_labels_to_come(strategy: Any, state: State) -> State:
         t, (_, gain, rate) = row
         return jnp.where(t >= state.t, gain + (1 - rate) * total, total), None
 
-    warmup, memory = strategy.rounds.warmup, state.memory
+    warmup, memory = strategy.rules.rounds.warmup, state.memory
     rounds = jnp.arange(len(warmup.rate), dtype=state.t.dtype)
     total = jax.lax.scan(backwards, 0 * warmup.gain[0], (rounds, warmup), reverse=True)[0]
     return state._replace(memory=memory._replace(start=memory.start + outer(total, memory.mean)))

@@ -15,7 +15,7 @@ _PARTS = (Banded, Bounded, Innovations, Smooth, StateSpace)
 CLASSES: dict[str, type] = {cls.__name__: cls for cls in _GAMES + _PARTS}
 
 
-def register(cls: Class) -> Class:
+def register[Class: type](cls: Class) -> Class:
     """Lets `save` and `load` handle a game of your own, or any Equinox module or dataclass.
 
     The class is stored by its name and its fields, so both the program that saves and the one

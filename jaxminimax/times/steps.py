@@ -56,7 +56,7 @@ def read_frequency(freq: Any) -> Frequency | None:
         offset: Any = pd.tseries.frequencies.to_offset(name)
         start = offset.rollforward(pd.Timestamp("2001-01-01").as_unit("us"))
         step = (start + 4 * offset - start) / pd.Timedelta(4, "us")
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     given = Frequency(step, offset)
     if given.on_weekdays or given.in_office_hours:

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxminimax import lbfgs
-from jaxminimax.games.arrays import choose
-from jaxminimax.games.status import Status, first_fault
+from jaxminimax.arena import lbfgs
+from jaxminimax.games.status import first_fault
+from jaxminimax.games.trees import choose
 from jaxminimax.scans import while_loop
+from jaxminimax.tuning.problem import BAD_OBJECTIVE
 
 # A run has stalled when this many steps together gain less than this fraction of the objective.
 _PATIENCE = 30
@@ -63,7 +64,7 @@ def descend(
     def step(run: Run) -> Run:
         (value, status), gradient = jax.value_and_grad(score, has_aux=True)(run.parameters)
         first, finite = run.steps == 0, jnp.isfinite(value)
-        status = first_fault(status, (finite, Status.BAD_OBJECTIVE))
+        status = first_fault(status, (finite, BAD_OBJECTIVE))
         status = jnp.where(first, status, run.status)
 
         # The optimiser sees the objective in units of its first value, so no unit can matter.

@@ -1,25 +1,22 @@
 """`tune`: a global search for λ or the ridge, and gradient descent for anything else."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax
 from jaxtyping import ArrayLike
 
 from jaxminimax.games.arrays import as_argument, as_float, check_count
-from jaxminimax.games.ball import Ball
 from jaxminimax.games.contract import Game
 from jaxminimax.games.levels import as_outcomes, check_bends, less_level
-from jaxminimax.games.matrices import as_square
-from jaxminimax.games.regression import Regression
-from jaxminimax.games.simplex import Simplex
-from jaxminimax.games.status import raise_if_known
+from jaxminimax.games.status import is_concrete, raise_if_known
+from jaxminimax.games.tunable import SEARCHABLE
+from jaxminimax.host.progress import LINE
 from jaxminimax.tuning.leaves import Free, free_names
 from jaxminimax.tuning.problem import OBJECTIVES, Objective, Problem
-from jaxminimax.tuning.progress import Progress
-from jaxminimax.tuning.ranges import SEARCHABLE
 from jaxminimax.tuning.record import Fit
+from jaxminimax.tuning.reports import reports_for
 from jaxminimax.tuning.scalar import search
 
 
@@ -68,20 +65,23 @@ def tune(
         >>> fit.game.lam.item(), fit.loss.item(), fit.converged.item()
         (0.0, 7.0, True)
     """
-    problem = _pose(_with_weight(game), y, x, objective, batched)
+    problem = _pose(game, y, x, objective, batched)
     names = free_names(problem.game, _usual(game) if free is None else free)
     check_count("steps", steps, 1)
     if optimizer is not None and not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise TypeError(f"optimizer must be from optax, such as optax.adam(0.1); got {optimizer!r}")
-    reports = Progress(progress)
-    if optimizer is None and len(names) == 1 and names[0] in SEARCHABLE:
-        fit = search(problem, names[0], reports)
-    else:
-        # optax is slow to import, and a search does without it.
-        from jaxminimax.tuning.gradient import optimise
+    searching = optimizer is None and len(names) == 1 and names[0] in SEARCHABLE
+    reports = reports_for(progress, problem, searching)
+    with LINE.run() if reports else contextlib.nullcontext():
+        if searching:
+            fit = search(problem, names[0], reports)
+        else:
+            # optax is slow to import, and a search does without it.
+            from jaxminimax.tuning.gradient import optimise
 
-        fit = optimise(problem, names, optimizer, steps, reports)
-    reports.close()
+            fit = optimise(problem, names, optimizer, steps, reports)
+        if reports and is_concrete(fit):
+            jax.effects_barrier()
     raise_if_known(fit.status)
     return fit
 
@@ -109,17 +109,7 @@ def _pose(game: Game, y: Any, x: Any, objective: Any, batched: bool) -> Problem:
             f"y has {len(y)} rounds but the game's horizon is {game.horizon}. For a batch "
             "with one row for each series, pass batched=True or use jax.vmap"
         )
-    if isinstance(game, Regression) and game.design is None and x is None:
-        raise ValueError("a regression with no horizon needs its features as x")
-    return Problem(game, y, x, objective, bool(batched))
-
-
-def _with_weight(game: Game) -> Game:
-    """A weight is tuned as a full matrix. None stands for the identity."""
-    if not isinstance(game, Simplex | Ball):
-        return game
-    full = as_square("weight", 1.0 if game.weight is None else game.weight, game.dim)
-    return eqx.tree_at(lambda game: game.weight, game, full, is_leaf=lambda leaf: leaf is None)
+    return Problem(game.spelled_out(), y, x, objective, bool(batched))
 
 
 def _usual(game: Game) -> str:

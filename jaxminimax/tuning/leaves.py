@@ -5,10 +5,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
 
 from jaxminimax.games.contract import Game
-from jaxminimax.storage.layout import filled, named_arrays
+from jaxminimax.games.trees import filled, named_arrays
 
 Free = str | Sequence[str] | Callable[[Any], Any]
 
@@ -32,8 +31,3 @@ def free_names(game: Game, free: Free) -> tuple[str, ...]:
             )
         chosen |= leaves
     return tuple(name for name in names if name in chosen)
-
-
-def with_leaves(game: Game, leaves: dict[str, Array]) -> Game:
-    """The game with some leaves replaced, by name."""
-    return filled(game, named_arrays(game) | leaves)

@@ -9,12 +9,19 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxminimax.games.arrays import cast, float_dtype
+from jaxminimax.games.arrays import float_dtype
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.records import Result
-from jaxminimax.games.tracking import Tracking
+from jaxminimax.games.status import Status
+from jaxminimax.games.trees import cast
 from jaxminimax.games.verbs import play, solve
-from jaxminimax.tuning.memory_order import time_first
+from jaxminimax.scans import time_first
+
+BAD_OBJECTIVE = Status.define(
+    "BAD_OBJECTIVE",
+    60,
+    "the objective to tune is NaN or infinite, or too large for its dtype",
+)
 
 Objective = Literal["loss", "bound", "regret"] | Callable[[Strategy, Result, Array], Array]
 
@@ -54,7 +61,7 @@ class Problem(eqx.Module):
         dtype = float_dtype(self.y.dtype)
         game, y, x = lax.stop_gradient(cast((self.game, self.y, self.x), dtype))
         unit = jnp.ones((), dtype)
-        if isinstance(game, Tracking) and not callable(self.objective):
+        if game.is_scale_free and not callable(self.objective):
             y = y.astype(dtype)
             largest = jnp.max(jnp.where(jnp.isfinite(y), jnp.abs(y), 0))
             unit = _power_of_two_near(largest)

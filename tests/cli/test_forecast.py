@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxminimax.cli import forecasting, main
+from jaxminimax.cli import forecast_job, main
 from jaxminimax.forecast import Forecaster
 
 MONTHS = pd.date_range("2020-01-01", periods=30, freq="MS")
@@ -49,7 +49,7 @@ def test_a_long_file_gives_each_series_own_forecast_report_and_plot(capsys, tmp_
 
 
 def test_a_spreadsheets_wide_file_in_small_groups(monkeypatch):
-    monkeypatch.setattr(forecasting, "GROUP_ROWS", 500)
+    monkeypatch.setattr(forecast_job, "GROUP_ROWS", 500)
     frame = pd.DataFrame(
         {"Day": pd.date_range("2021-03-01", periods=30), **dict(zip("abc", Y, strict=True))}
     )
@@ -88,7 +88,7 @@ def test_file_order_counts_rows():
 def test_a_refusal_names_the_cause_and_writes_nothing(
     arguments, message, capsys, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(forecasting, "MAX_NUMBERS", 1000)
+    monkeypatch.setattr(forecast_job, "MAX_NUMBERS", 1000)
     pd.DataFrame({"when": MONTHS, "y": Y[0]}).to_csv("data.csv", index=False)
     before = (tmp_path / "data.csv").read_bytes()
     assert run(*arguments) == 1

@@ -8,7 +8,8 @@ from numpy.testing import assert_array_equal
 from jaxminimax.cli import database
 from jaxminimax.cli.options import FileOptions
 from jaxminimax.cli.reading import cells, read_table, sheet
-from jaxminimax.cli.writing import Labels, write_table
+from jaxminimax.cli.reading.ids import Labels
+from jaxminimax.cli.writing import write_table
 
 DAYS = [dt.datetime(2024, 1, 30), dt.datetime(2024, 1, 31), dt.datetime(2024, 2, 1)]
 SALES = [1200.5, np.nan, -3.25]

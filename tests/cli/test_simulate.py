@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jaxminimax import plot
-from jaxminimax.cli import main, matches
+from jaxminimax.cli import main, simulate_job
 
 
 @pytest.fixture(autouse=True)
@@ -35,7 +35,7 @@ def test_the_table_and_the_plot_whatever_the_batch(capsys, monkeypatch):
     columns = "mean_regret", "standard_error", "largest_regret"
     assert_allclose([float(rival[name]) for name in columns], expected)
 
-    monkeypatch.setattr(matches, "_BATCH", 8)
+    monkeypatch.setattr(simulate_job, "_BATCH", 8)
     assert main([*command, "last-value", "--output", "b.csv", "--no-plot"]) == 0
     assert_allclose([float(table("b.csv")[0][name]) for name in columns], expected)
 
@@ -83,7 +83,7 @@ def test_bad_options_get_one_line_and_leave_no_file(arguments, message, capsys):
 
 @pytest.mark.parametrize("rounds", [1, 7, 100, 101, 997, 1000, 10**6])
 def test_stages_are_few_and_end_with_the_game(rounds):
-    ends = matches.stage_ends(rounds)
+    ends = simulate_job.stage_ends(rounds)
     assert ends[-1] == rounds and min(rounds, 25) <= len(ends) <= 100
     assert np.all(np.diff(ends)[:-1] == ends[0])
 

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxminimax as jm
 from jaxminimax.cli import main
-from jaxminimax.cli import track as command
-from jaxminimax.cli.tracker import Tracker
+from jaxminimax.cli import track_command as command
+from jaxminimax.cli.track_job import Tracker
 from jaxminimax.data import NILE, nile
 
 FLOW = nile()[1]

@@ -5,7 +5,8 @@ import duckdb
 import numpy as np
 import pytest
 
-from jaxminimax.cli.writing import PICTURES, TABLES, Labels, drafts, write_table
+from jaxminimax.cli.reading.ids import Labels
+from jaxminimax.cli.writing import PICTURES, TABLES, drafts, write_table
 from jaxminimax.times.stamps import Times
 from jaxminimax.times.zones import in_zone
 

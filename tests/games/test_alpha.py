@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxminimax.games.alpha import alphas
+from jaxminimax.games.means import alphas
 
 solve = jax.jit(alphas, static_argnums=(0, 1))
 

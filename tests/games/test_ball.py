@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxminimax as jm
+from jaxminimax.arena.protocol import domain_of
+from jaxminimax.games.rollout import total_loss
 
 T, D = 6, 3
 RNG = np.random.default_rng(0)
@@ -101,9 +103,7 @@ def test_an_ellipsoid_is_the_ball_in_other_coordinates(size):
     result = jm.play(strategy, y)
     assert_allclose(result.predictions, moves)
     assert_allclose(result.regret, loss(metric, moves, y) - loss(metric, y.mean(axis=0), y))
-    assert_allclose(
-        jax.jit(type(strategy).total_loss)(strategy, 0 * y, y, None), loss(metric, 0, y)
-    )
+    assert_allclose(jax.jit(total_loss)(strategy.rules, 0 * y, y, None), loss(metric, 0, y))
     assert result.certificate.in_domain == (size == 1)
     assert_allclose(result.certificate.guarantee, (size / 1.1) ** 2 * lam.sum())
     assert result.regret < result.certificate.guarantee
@@ -111,8 +111,10 @@ def test_an_ellipsoid_is_the_ball_in_other_coordinates(size):
 
 def test_the_maximin_law_is_legal_unbiased_and_forces_the_value():
     strategy = jm.solve(ellipsoid())
-    law, state = jax.jit(type(strategy).maximin_law), strategy.init(CENTRE)
-    y = jax.jit(type(strategy).legal_outcome)(strategy, state, 10 * U[0], None)
+    law, state = jax.jit(lambda *turn: domain_of(*turn).law()), strategy.init(CENTRE)
+    y = jax.jit(lambda s, state, u, x: domain_of(s, state, x).legal(u))(
+        strategy, state, 10 * U[0], None
+    )
     state = strategy.update(state, y)
     ensured = strategy.result(state).loss + strategy.value_to_go(state)
     assert_allclose(strategy.result(state).certificate.scale, 1)

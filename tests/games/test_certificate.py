@@ -27,21 +27,29 @@ def ridge_penalty(path):
 
 # A game, the penalty on its comparator's path, and a part of its strategy that play relies on.
 CASES = {
-    "smooth": (lambda: jm.Tracking(T, 3.0, jm.Smooth(2)), roughness, lambda s: s.rounds.c),
-    "model": (lambda: jm.Tracking(T, 3.0, TREND), roughness, lambda s: s.rounds.weights.kalman),
-    "dense": (lambda: jm.Tracking(T, 3.0, SECOND), roughness, lambda s: s.rounds.weights.lean),
+    "smooth": (lambda: jm.Tracking(T, 3.0, jm.Smooth(2)), roughness, lambda s: s.rules.rounds.c),
+    "model": (
+        lambda: jm.Tracking(T, 3.0, TREND),
+        roughness,
+        lambda s: s.rules.rounds.weights.kalman,
+    ),
+    "dense": (
+        lambda: jm.Tracking(T, 3.0, SECOND),
+        roughness,
+        lambda s: s.rules.rounds.weights.move,
+    ),
     "banded": (
         lambda: jm.Tracking(T, 3.0, jm.Banded.from_dense(SECOND)),
         roughness,
-        lambda s: s.rounds.weights.lean,
+        lambda s: s.rules.rounds.weights.move,
     ),
     "stream": (lambda: jm.Tracking(None, 3.0, jm.Smooth(2)), roughness, None),
     "model-stream": (lambda: jm.Tracking(None, 3.0, TREND), roughness, None),
-    "regression": (lambda: jm.Regression(X, ridge=0.5), ridge_penalty, lambda s: s.rounds.g),
+    "regression": (lambda: jm.Regression(X, ridge=0.5), ridge_penalty, lambda s: s.rules.rounds.g),
     "hinted": (lambda: jm.Regression(None, ridge=0.5, dim=2), ridge_penalty, None),
     "budgeted": (lambda: jm.Regression(None, ridge=0.5, budget=WEIGHT), ridge_penalty, None),
-    "simplex": (lambda: jm.Simplex(T, 2, WEIGHT), lambda path: 0, lambda s: s.rounds.alpha),
-    "ball": (lambda: jm.Ball(T, 2, WEIGHT), lambda path: 0, lambda s: s.rounds.alpha),
+    "simplex": (lambda: jm.Simplex(T, 2, WEIGHT), lambda path: 0, lambda s: s.rules.rounds.alpha),
+    "ball": (lambda: jm.Ball(T, 2, WEIGHT), lambda path: 0, lambda s: s.rules.rounds.alpha),
 }
 
 
@@ -97,7 +105,7 @@ def test_with_no_horizon_the_correction_does_not_follow_the_loss(name):
 
 def test_a_regression_played_in_parts_is_checked_without_its_labels():
     strategy = jm.solve(CASES["regression"][0]())
-    broken = eqx.tree_at(lambda s: s.rounds.g, strategy, replace_fn=lambda g: 0.7 * g)
+    broken = eqx.tree_at(lambda s: s.rules.rounds.g, strategy, replace_fn=lambda g: 0.7 * g)
     with pytest.raises(ValueError, match="identity fails"):
         jm.play(broken, Y, state=strategy.init(Y[0]))
 
@@ -112,7 +120,7 @@ def test_a_regression_played_in_parts_is_checked_without_its_labels():
 def test_a_negative_variance_is_named(name):
     strategy = jm.solve(CASES[name][0]())
     state = jm.play(strategy, Y).state
-    negated = jax.tree.map(lambda a: -a, state.memory.knowledge.covariance)
-    state = eqx.tree_at(lambda s: s.memory.knowledge.covariance, state, negated)
+    negated = jax.tree.map(lambda a: -a, state.memory.covariances.covariance)
+    state = eqx.tree_at(lambda s: s.memory.covariances.covariance, state, negated)
     with pytest.raises(ValueError, match="variances are negative"):
         strategy.predict(state)

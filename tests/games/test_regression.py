@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxminimax as jm
+from jaxminimax.arena.protocol import domain_of
 from jaxminimax.games.regression.design import gram
 
 T, D = 12, 3
@@ -195,7 +196,10 @@ def test_clipping_never_hurts_in_the_box_and_is_accounted_for_outside():
 def test_the_maximin_law_forces_the_value(domain):
     x = np.column_stack([GROUPS, 0 * ONES]) * (np.arange(T) < T - 2)[:, None]
     strategy = jm.solve(jm.Regression(x, 2.0, weights=ONES, domain=domain))
-    law, legal = jax.jit(type(strategy).maximin_law), jax.jit(type(strategy).legal_outcome)
+    law, legal = (
+        jax.jit(lambda *turn: domain_of(*turn).law()),
+        jax.jit(lambda s, state, u, x: domain_of(s, state, x).legal(u)),
+    )
     state = strategy.init(0.0)
     state = strategy.update(
         state, legal(strategy, state, {"box": 7.0, "ellipse": 0.3}[domain], None)

@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxminimax as jm
+from jaxminimax.arena.protocol import domain_of
+from jaxminimax.games.rollout import total_loss
 
 T, D = 12, 3
 RNG = np.random.default_rng(0)
@@ -69,8 +71,9 @@ def test_a_missing_label_is_predicted_and_changes_nothing():
     assert_allclose(result.predictions[seen], 0.5 + dense(X[seen], Y[seen], np.eye(D))[0])
     assert_allclose(result.predictions[2], 0.5 + dense(X[:3], Y[:3], np.eye(D))[0][2])
     assert_allclose(result.comparator_loss, best_loss(X[seen], Y[seen]))
-    total_loss = jax.jit(type(strategy).total_loss)
-    assert_allclose(total_loss(strategy, jm.hindsight(game, y, X), y, X), result.comparator_loss)
+    assert_allclose(
+        total_loss(strategy.rules, jm.hindsight(game, y, X), y, X), result.comparator_loss
+    )
 
 
 def test_several_outputs_are_clipped_together():
@@ -86,7 +89,7 @@ def test_several_outputs_are_clipped_together():
 def test_the_maximin_law_is_on_the_edge_of_the_box_with_the_prediction_as_its_mean():
     strategy = jm.solve(jm.Regression(None, 2.0, budget=BUDGET))
     state = jm.play(strategy, Y, X).state
-    points, probabilities = jax.jit(type(strategy).maximin_law)(strategy, state, X[0])
+    points, probabilities = jax.jit(lambda *turn: domain_of(*turn).law())(strategy, state, X[0])
     assert_allclose(points, [2, -2])
     assert_allclose(probabilities @ points, strategy.predict(state, X[0]))
 

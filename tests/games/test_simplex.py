@@ -9,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxminimax as jm
+from jaxminimax.arena.protocol import domain_of
 from jaxminimax.games.simplex import into_simplex
 
 T, K = 4, 4
@@ -79,7 +80,7 @@ def test_the_value_is_that_of_backward_induction_and_no_labels_exceed_it(weight,
 def test_each_move_and_value_to_go_is_that_of_backward_induction(weight, labels):
     strategy, solve = jm.solve(jm.Simplex(T, K, weight)), induction(weight)
     state, counts = strategy.init(0), np.zeros(K, int)
-    law = jax.jit(type(strategy).maximin_law)
+    law = jax.jit(lambda *turn: domain_of(*turn).law())
     for label in labels:
         points, probabilities = law(strategy, state, None)
         assert_allclose(strategy.predict(state), solve(tuple(counts))[1], atol=1e-12)
@@ -116,7 +117,7 @@ def test_many_classes_are_solved_exactly_in_float32():
     with jax.enable_x64(False):
         strategy = jm.solve(jm.Simplex(3, 150, weight))
         assert jm.is_exact(strategy)
-    centre, metric = np.asarray(strategy.centre, float), np.linalg.inv(weight)
+    centre, metric = np.asarray(strategy.coefficients.centre, float), np.linalg.inv(weight)
     distances = np.diag(metric) - 2 * metric @ centre + centre @ metric @ centre
     assert_allclose(centre @ distances, distances.max(), rtol=1e-5)
 
@@ -225,7 +226,7 @@ def test_a_long_diagonal_weight_is_its_matrix():
     weight, y = 10 ** rng.uniform(-1, 1, 20), rng.integers(0, 20, 8)
     thin, full = (jm.solve(jm.Simplex(8, 20, w)) for w in (weight, np.diag(weight)))
     assert thin.game.weight.shape == (20,) and not thin.coefficients.aligned and jm.is_exact(thin)
-    assert_allclose(thin.centre, full.centre, atol=1e-12)
+    assert_allclose(thin.coefficients.centre, full.coefficients.centre, atol=1e-12)
     assert_allclose(thin.value, full.value)
     assert_allclose(jm.play(thin, y).regret, jm.play(full, y).regret)
     with pytest.raises(ValueError, match="positive definite"):

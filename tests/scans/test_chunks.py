@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxminimax as jm
-from jaxminimax.scans import Merged, dot, engines, linear_scan, scan, sweep
+from jaxminimax.games.algebra import dot
+from jaxminimax.scans import Merged, engines, linear_scan, scan, sweep
 from jaxminimax.scans.serial import serial
 
 RNG = np.random.default_rng(0)

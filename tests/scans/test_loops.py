@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from jax import lax
 
-from jaxminimax.scans import Merged, dot, outer, scan
+from jaxminimax.games.algebra import dot, outer
+from jaxminimax.scans import Merged, scan
 
 SHIFT = np.array([[1.0, 1.0], [0.0, 1.0]])
 RNG = np.random.default_rng(0)

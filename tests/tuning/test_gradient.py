@@ -8,9 +8,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxminimax as jm
-from jaxminimax.storage.layout import named_arrays
-from jaxminimax.tuning import charts, descent
+from jaxminimax.games.trees import named_arrays
+from jaxminimax.tuning import descent
 from jaxminimax.tuning.leaves import free_names
+from jaxminimax.tuning.parameters import game_at
 from tests.games.tracking import reference as ref
 
 T = 10
@@ -58,7 +59,7 @@ def test_any_parameters_give_a_valid_game_and_zeros_give_the_start(cls, field, s
     game = unchecked(cls, **{field: start() if callable(start) else jnp.asarray(start)})
     (name,) = free_names(game, lambda game: getattr(game, field))
     first = named_arrays(game)[name]
-    leaf_at = jax.jit(lambda values: named_arrays(charts.game_at(game, {name: values}))[name])
+    leaf_at = jax.jit(lambda values: named_arrays(game_at(game, {name: values}))[name])
     assert_allclose(leaf_at(np.zeros(first.shape)), first, atol=1e-4)
     for values in np.random.default_rng(0).normal(size=(5, *first.shape)):
         moved = np.asarray(leaf_at(values))

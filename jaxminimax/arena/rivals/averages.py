@@ -6,9 +6,11 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxminimax.arena.rivals.setting import centre, encoded, expect, parameter
-from jaxminimax.games.contract import Game, Learner
+from jaxminimax.arena.rivals.setting import expect, parameter
+from jaxminimax.games.contract import Game, Learner, encoded
 from jaxminimax.games.status import Status
+
+BAD_RATE = Status.define("BAD_RATE", 41, "rate must be between 0 and 1")
 
 
 def exponential_smoothing(game: Game, rate: ArrayLike = 0.5) -> Learner:
@@ -22,7 +24,7 @@ def exponential_smoothing(game: Game, rate: ArrayLike = 0.5) -> Learner:
         [0.0, 2.0, 2.25]
     """
     expect(game, Game, "exponential_smoothing")
-    return Average(game, parameter("rate", rate, Status.BAD_RATE, most=1))
+    return Average(game, parameter("rate", rate, BAD_RATE, most=1))
 
 
 def last_value(game: Game) -> Learner:
@@ -46,7 +48,7 @@ class Average(eqx.Module):
 
     def init(self, y: ArrayLike) -> Level:
         zero = jnp.zeros_like(encoded(self.game, y))
-        return Level(centre(self.game, zero), jnp.zeros_like(zero, jnp.int32))
+        return Level(self.game.comparators().centre(zero), jnp.zeros_like(zero, jnp.int32))
 
     def predict(self, state: Level, x: Any = None) -> Array:
         return state.value

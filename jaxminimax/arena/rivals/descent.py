@@ -7,16 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from jaxminimax.arena.rivals.setting import centre, encoded, expect, parameter, row_of
-from jaxminimax.games.arrays import cast
-from jaxminimax.games.ball import Ball
-from jaxminimax.games.contract import Game, Learner
-from jaxminimax.games.matrices import gram_spectrum, inverse_root, times
-from jaxminimax.games.regression import Regression
-from jaxminimax.games.simplex import Simplex, into_simplex
-from jaxminimax.games.single_shot import into_ball
+from jaxminimax.arena.rivals.setting import expect, parameter
+from jaxminimax.games.comparators import Comparators
+from jaxminimax.games.contract import Game, Learner, encoded
 from jaxminimax.games.status import Status
-from jaxminimax.scans import dot, outer, squared_norm
+from jaxminimax.games.trees import cast
+
+BAD_STEP = Status.define("BAD_STEP", 42, "step must be finite and not negative")
 
 
 def gradient_descent(game: Game, step: ArrayLike = 1.0) -> Learner:
@@ -34,14 +31,7 @@ def gradient_descent(game: Game, step: ArrayLike = 1.0) -> Learner:
         [0.0, 0.5]
     """
     expect(game, Game, "gradient_descent")
-    step = parameter("step", step, Status.BAD_STEP)
-    weight = game.weight if isinstance(game, Simplex | Ball) else None
-    root = None if weight is None else inverse_root(weight)
-    stretch, radius = root, 1.0
-    if isinstance(game, Ball):
-        stretch, radius = root if game.axes is None else times(root, game.axes), game.radius
-    top = 1.0 if stretch is None else jnp.max(gram_spectrum(stretch)[0])
-    return GradientDescent(game, step, root, jnp.asarray(top * radius**2))
+    return GradientDescent(game, parameter("step", step, BAD_STEP), game.comparators())
 
 
 class Descent(NamedTuple):
@@ -53,45 +43,26 @@ class Descent(NamedTuple):
 
 
 class GradientDescent(eqx.Module):
-    """`root` makes the loss Euclidean, and `curvature` is half its largest, before any features."""
-
     game: Game
     step: Float[Array, ""]
-    root: Float[Array, "d d"] | None
-    curvature: Float[Array, ""]
+    comparators: Comparators
 
     def init(self, y: ArrayLike) -> Descent:
-        theta = jnp.zeros_like(encoded(self.game, y))
-        if isinstance(self.game, Simplex):
-            theta = centre(self.game, theta)
-        if isinstance(self.game, Regression):
-            theta = outer(jnp.zeros(self.game.dim, theta.dtype), theta)
+        theta = self.comparators.start(jnp.zeros_like(encoded(self.game, y)))
         return Descent(jnp.int32(0), theta, jnp.zeros((), theta.dtype))
 
     def predict(self, state: Descent, x: Any = None) -> Array:
-        game, theta = cast(self.game, state.theta.dtype), state.theta
-        if isinstance(game, Regression):
-            features, offset, _ = row_of(game, state.t, x, theta.dtype)
-            return offset + dot(features, theta)
-        if isinstance(game, Ball):
-            return game.centre + game.radius * times(game.axes, theta)
-        return theta
+        return cast(self.comparators, state.theta.dtype).predict(state.theta, state.t, x)
 
     def update(self, state: Descent, y: ArrayLike, x: Any = None) -> Descent:
         dtype = state.theta.dtype
-        step, root, curvature = cast((self.step, self.root, self.curvature), dtype)
-        y, weight = encoded(self.game, y).astype(dtype), 1
-        if isinstance(self.game, Regression):
-            features, _, weight = row_of(self.game, state.t, x, dtype)
-            curvature = weight * squared_norm(features)
+        step, family, y = cast((self.step, self.comparators, encoded(self.game, y)), dtype)
 
         def half_loss(theta: Array) -> Array:
-            error = self.predict(state._replace(theta=theta), x) - y
-            return weight * squared_norm(times(root, jnp.where(jnp.isnan(y), 0, error))) / 2
+            error = family.predict(theta, state.t, x) - y
+            return family.loss(jnp.where(jnp.isnan(y), 0, error), state.t, x) / 2
 
-        t, curvature = state.t + 1, jnp.maximum(state.curvature, curvature)
+        t, curvature = state.t + 1, jnp.maximum(state.curvature, family.curvature(state.t, x))
         size = step / (jnp.where(curvature > 0, curvature, 1) * jnp.sqrt(t.astype(dtype)))
         theta = state.theta - size * jax.grad(half_loss)(state.theta)
-        if isinstance(self.game, Simplex | Ball):
-            theta = into_simplex(theta) if isinstance(self.game, Simplex) else into_ball(theta)
-        return Descent(t, theta, curvature)
+        return Descent(t, family.project(theta), curvature)

@@ -11,7 +11,7 @@ from jaxminimax.cli.options import FileOptions
 from jaxminimax.cli.reading.cells import MAX_NAMES, Column
 from jaxminimax.cli.reading.roles import Roles
 from jaxminimax.cli.reading.sheet import Sheet, load
-from jaxminimax.codes import combine
+from jaxminimax.times.codes import combine
 
 
 class Labels(NamedTuple):

@@ -1,18 +1,15 @@
 """Whether predictions can leave the box, which decides if the strategy is minimax."""
 
-from typing import TYPE_CHECKING
-
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxminimax.games.algebra import dot
 from jaxminimax.games.regression.design import in_blocks
+from jaxminimax.games.regression.fixed import Row
 from jaxminimax.games.single_shot import squared_ratio, within_ball
-from jaxminimax.scans import Total, dot, scan, while_loop
-
-if TYPE_CHECKING:
-    from jaxminimax.games.regression.fixed import Row
+from jaxminimax.scans import Total, scan, while_loop
 
 # The T x T matrix of each label's effect on each move is formed in square tiles of this size.
 _TILE = 256
@@ -39,14 +36,14 @@ def _block_reach(z: Array, sizes: Array, g: Array, index: Array) -> Array:
 
 
 @jax.jit
-def reach(rounds: "Row") -> Float[Array, " T"]:
+def reach(rounds: Row) -> Float[Array, " T"]:
     """The largest move that legal labels can cause in each round. O(T^2 d) time, O(T d) memory."""
     z, sizes, g = _tiled(rounds.z, rounds.weight * rounds.bound, rounds.g)
     one_block = jax.checkpoint(lambda block: _block_reach(z, sizes, *block))
     return lax.map(one_block, (g, jnp.arange(len(g)))).reshape(-1)[: len(rounds.g)]
 
 
-def stays_in_box(rounds: "Row") -> Bool[Array, ""]:
+def stays_in_box(rounds: Row) -> Bool[Array, ""]:
     """Whether every scored round's reach is within its bound. It stops at the first that is not."""
     rounds = lax.stop_gradient(rounds)
     z, g, bound, weight = _tiled(rounds.z, rounds.g, rounds.bound, rounds.weight)

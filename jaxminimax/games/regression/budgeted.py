@@ -1,29 +1,29 @@
 """Regression with no horizon, as the fixed-design recursion run forwards from a chosen budget."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxminimax.games.contract import Law, cancels
+from jaxminimax.games.algebra import along, dot, outer, squared_norm
 from jaxminimax.games.coordinates import for_each_coordinate, over_coordinates
-from jaxminimax.games.matrices import identity_like, inverse_root
+from jaxminimax.games.matrices import identity_like
 from jaxminimax.games.records import Entry, State
 from jaxminimax.games.regression.design import rank_tolerance
-from jaxminimax.games.regression.rounds import (
+from jaxminimax.games.regression.faults import ILL_CONDITIONED_DESIGN
+from jaxminimax.games.regression.labels import (
     Round,
     at_least_zero,
     check_offset,
     clipping_cost,
     known,
 )
-from jaxminimax.games.regression.stream import RegressionStream, presence
-from jaxminimax.games.status import Status, first_fault, poison
-from jaxminimax.scans import Total, along, dot, outer, squared_norm
-
-if TYPE_CHECKING:
-    from jaxminimax.games.regression.game import Regression
+from jaxminimax.games.regression.stream import Features, StreamRules, presence
+from jaxminimax.games.rules import Domain
+from jaxminimax.games.scoring import cancels
+from jaxminimax.games.status import BROKEN_IDENTITY, first_fault
+from jaxminimax.scans import Total
 
 # The share of the loss that directions too faint for the dtype may be seen to explain.
 _MOST_UNRESOLVED = 1e-3
@@ -59,7 +59,7 @@ class _Best(NamedTuple):
     unresolved: Float[Array, ""]
 
 
-class BudgetedRegressionStrategy(RegressionStream):
+class BudgetedRules(StreamRules):
     """`P_{t-1} = P_t + g_t g_t'`, solved for P_t.
 
     With `b = x'P_{t-1}x` that gives `h (1 + h) = b` and `g = P_{t-1} x / (1 + h)`.
@@ -67,32 +67,23 @@ class BudgetedRegressionStrategy(RegressionStream):
 
     root: Float[Array, "d d"]
 
-    @classmethod
-    def of(cls, game: "Regression", status: Array) -> Self:
-        root = inverse_root(game.first_precision()).T
-        return cls(game, poison(jnp.full((), jnp.inf, root.dtype), status), status, root)
-
-    @property
-    def coefficients(self) -> BudgetCoefficients:
-        return BudgetCoefficients(dot(self.root, self.root.T))
-
-    def blank_memory(self, zero: Array) -> Memory:
-        check_offset(self.game.offset, zero)
+    def start(self, zero: Array) -> Memory:
+        check_offset(self.offset, zero)
         parts = (
             self.root,
             jnp.zeros_like(self.root[0]),
-            dot(self.game.ridge * self.root.T, self.root),
+            dot(self.ridge * self.root.T, self.root),
             jnp.zeros_like(self.root[0, 0]),
         )
         return Memory(*map(Total.of, for_each_coordinate(parts, zero)))
 
-    def move(self, state: State, x: Any) -> Array:
-        return self._preview(state, x).prediction(self.game.clip)
+    def zero_outcome(self, memory: Memory) -> Array:
+        return jnp.zeros_like(memory.moment.value[0])
 
-    def advance(self, state: State, y: Array, x: Any) -> tuple[Memory, Entry]:
+    def step(self, row: Features, memory: Memory, y: Array) -> tuple[Memory, Round]:
         def one_output(memory: Memory, label: Array) -> tuple[Memory, Array, Array]:
             root, moment, gram, squares = memory
-            z = dot(self.game.features(x), root.value)
+            z = dot(row, root.value)
             move, h = _move(memory, z)
             weight = presence(label)
             z, h, label = weight * z, weight * h, known(label, weight)
@@ -110,47 +101,49 @@ class BudgetedRegressionStrategy(RegressionStream):
             )
             return after, move, h
 
-        memory, move, h = over_coordinates(one_output, y.ndim)(state.memory, y - self.game.offset)
-        return memory, self._round(move, h)._replace(weight=presence(y)).entry(y, self.game.clip)
+        memory, move, h = over_coordinates(one_output, y.ndim)(memory, y - self.offset)
+        return memory, self._round(move, h)._replace(weight=presence(y))
 
-    def maximin_law(self, state: State, x: Any) -> Law:
-        return self._preview(state, x).law()
+    def preview(self, row: Features, memory: Memory) -> Round:
+        def one_output(memory: Memory) -> tuple[Array, Array]:
+            return _move(memory, dot(row, memory.root.value))
 
-    def legal_outcome(self, state: State, u: Array, x: Any) -> Array:
-        return self._preview(state, x).legal(u)
+        return self._round(*over_coordinates(one_output, memory.moment.value.ndim - 1)(memory))
+
+    def prediction(self, row: Features, signals: Round) -> Array:
+        return signals.prediction(self.clip)
+
+    def entry(self, row: Features, signals: Round, y: Array) -> Entry:
+        return signals.entry(y, self.clip)
+
+    def domain(self, row: Features, state: State) -> Domain:
+        return self.preview(row, state.memory).domain()
 
     def comparator_loss(self, state: State) -> Float[Array, ""]:
         return at_least_zero(state.ledger.comparator_loss.value - jnp.sum(_best(state).surplus))
 
     def refitted_loss(self, state: State, y: Array, x: Any) -> tuple[Array, Array]:
         theta, weights = _best(state).theta, presence(y)
-        labels = known(y - along(self.game.offset[None], y), weights)
+        labels = known(y - along(self.offset[None], y), weights)
         loss = jnp.sum(weights * (labels - dot(x, theta)) ** 2)
-        return loss + self.game.ridge * squared_norm(theta), jnp.zeros_like(loss)
+        return loss + self.ridge * squared_norm(theta), jnp.zeros_like(loss)
 
     def correction(self, state: State, finished: bool) -> Float[Array, ""]:
-        return jnp.sum(_best(state).surplus) + clipping_cost(state.ledger, self.game.clip)
+        return jnp.sum(_best(state).surplus) + clipping_cost(state.ledger, self.clip)
 
     def check_scores(self, state: State) -> Int[Array, ""]:
         slight = jnp.sum(_best(state).unresolved) <= _MOST_UNRESOLVED * state.ledger.loss.value
-        return first_fault((slight, Status.ILL_CONDITIONED_DESIGN))
+        return first_fault((slight, ILL_CONDITIONED_DESIGN))
 
     def check_without_labels(self, state: State) -> Int[Array, ""]:
         _, moment, _, squares = state.memory
         summed, explained = state.ledger.comparator_loss.value, jnp.sum(moment.value**2)
         agree = cancels(summed, explained, -jnp.sum(squares.value))
-        return first_fault((agree, Status.BROKEN_IDENTITY))
-
-    def _preview(self, state: State, x: Any) -> Round:
-        def one_output(memory: Memory) -> tuple[Array, Array]:
-            return _move(memory, dot(self.game.features(x), memory.root.value))
-
-        each = over_coordinates(one_output, state.memory.moment.value.ndim - 1)
-        return self._round(*each(state.memory))
+        return first_fault((agree, BROKEN_IDENTITY))
 
     def _round(self, move: Array, h: Array) -> Round:
-        centre = self.game.offset + jnp.zeros_like(move)
-        return Round(centre, move, h, jnp.ones_like(h), self.game.bound)
+        centre = self.offset + jnp.zeros_like(move)
+        return Round(centre, move, h, jnp.ones_like(h), self.bound)
 
 
 def _move(memory: Memory, z: Array) -> tuple[Array, Array]:

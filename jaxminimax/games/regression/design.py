@@ -7,8 +7,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxminimax.games.algebra import along, dot
 from jaxminimax.games.matrices import identity_like, inverse, inverse_root
-from jaxminimax.scans import Total, along, dot, outer, scan
+from jaxminimax.games.recursions import p_step
+from jaxminimax.scans import Total, scan
 
 # P is rebuilt after this many rank-one updates, which bounds the growth of their rounding errors.
 # Tall matrices are factorised as many rows at a time, which keeps sums short and in cache.
@@ -97,7 +99,7 @@ def explained(design: Array, weights: Array, ridge: Array, moment: Array) -> Flo
 
 
 def gains(whitened: Whitened, weights: Float[Array, " T"]) -> tuple[Array, Array]:
-    """`g_t = P_t x_t` and `x_t' g_t` for each round, by the sweep `P_{t-1} = P_t + u_t g_t g_t'`.
+    """`g_t = P_t x_t` and `x_t' g_t` for each round, by a backward sweep of `p_step`.
 
     An error in P near the horizon grows about T-fold by the first round. So each block of rows
     starts from a fresh P, the inverse of the Gram matrix of the rows so far plus that of the
@@ -113,9 +115,8 @@ def gains(whitened: Whitened, weights: Float[Array, " T"]) -> tuple[Array, Array
         return past, past.value
 
     def one_round(P: Array, row: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
-        x, weight = row
-        g = dot(x, P)
-        return P + outer(weight * g, g), (g, jnp.sum(x * g))
+        P, g = p_step(P, *row)
+        return P, (g, jnp.sum(row[0] * g))
 
     @jax.checkpoint  # Otherwise reverse mode would keep every P_t, which is T d^2 numbers.
     def one_block(future: Array, block: tuple[Array, Array, Array]) -> tuple[Array, Any]:

@@ -4,24 +4,36 @@ from typing import Any, Literal
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from jaxminimax.games.algebra import along, dot
 from jaxminimax.games.arrays import as_float, check_count, is_size
-from jaxminimax.games.contract import Game, Strategy
+from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.coordinates import over_coordinates
-from jaxminimax.games.matrices import as_square, identity_like, is_positive_definite
-from jaxminimax.games.regression.budgeted import BudgetedRegressionStrategy
+from jaxminimax.games.matrices import as_square, identity_like, inverse_root, is_positive_definite
+from jaxminimax.games.ranges import TAIL, USUAL_POINTS, Range, between, least_positive, or_one
+from jaxminimax.games.regression.box import stays_in_box
+from jaxminimax.games.regression.budgeted import BudgetCoefficients, BudgetedRules
+from jaxminimax.games.regression.coefficients import RegressionCoefficients
 from jaxminimax.games.regression.design import whiten
-from jaxminimax.games.regression.ellipse import EllipseStrategy
-from jaxminimax.games.regression.fixed import RegressionStrategy
-from jaxminimax.games.regression.hinted import HintedRegressionStrategy
+from jaxminimax.games.regression.ellipse import EllipseRules
+from jaxminimax.games.regression.faults import (
+    BAD_BUDGET,
+    BAD_DESIGN,
+    BAD_OFFSET,
+    BAD_RIDGE,
+    BAD_ROW_WEIGHTS,
+    ILL_CONDITIONED_DESIGN,
+)
+from jaxminimax.games.regression.fixed import BoxRules
+from jaxminimax.games.regression.hinted import HintedRules
+from jaxminimax.games.regression.labels import check_offset, checked_features, known
+from jaxminimax.games.regression.leader import LeastSquares, LinearComparators
 from jaxminimax.games.regression.rank import check_resolvable
-from jaxminimax.games.regression.rounds import check_offset, known
 from jaxminimax.games.regression.stream import presence
-from jaxminimax.games.status import Status, first_fault
-from jaxminimax.scans import along, dot
+from jaxminimax.games.status import BAD_BOUND, first_fault
 
-_STRATEGIES = {"box": RegressionStrategy, "ellipse": EllipseStrategy}
+_RULES = {"box": BoxRules, "ellipse": EllipseRules}
 
 
 class Regression(Game):
@@ -88,7 +100,7 @@ class Regression(Game):
         self.bound, self.ridge, self.offset = as_float(bound), as_float(ridge), as_float(offset)
         self.weights = None if weights is None else as_float(weights)
         self.warmup, self.clip, self.domain = check_count("warmup", warmup, 0), bool(clip), domain
-        if domain not in _STRATEGIES:
+        if domain not in _RULES:
             raise ValueError(f'domain must be "box" or "ellipse", got {domain!r}')
         if self.ridge.ndim:
             raise ValueError(f"ridge must be a scalar, got shape {self.ridge.shape}")
@@ -146,22 +158,56 @@ class Regression(Game):
 
     def check(self) -> Int[Array, ""]:
         return first_fault(
-            (self.design is None or jnp.isfinite(self.design), Status.BAD_DESIGN),
-            (is_size(self.bound), Status.BAD_BOUND),
-            (is_size(self.ridge), Status.BAD_RIDGE),
-            (is_size(self.weights), Status.BAD_ROW_WEIGHTS),
-            (jnp.isfinite(self.offset), Status.BAD_OFFSET),
+            (self.design is None or jnp.isfinite(self.design), BAD_DESIGN),
+            (is_size(self.bound), BAD_BOUND),
+            (is_size(self.ridge), BAD_RIDGE),
+            (is_size(self.weights), BAD_ROW_WEIGHTS),
+            (jnp.isfinite(self.offset), BAD_OFFSET),
             (
                 self.budget is None or is_positive_definite(self.first_precision()),
-                Status.BAD_BUDGET,
+                BAD_BUDGET,
             ),
         )
 
     def sweep(self, status: Int[Array, ""]) -> Strategy:
-        if self.design is None:
-            kind = HintedRegressionStrategy if self.budget is None else BudgetedRegressionStrategy
-            return kind.of(self, status)
-        return _STRATEGIES[self.domain].of(self, self.design, status)
+        if self.design is not None:
+            weights, bound = self.row_weights(self.design), self.bound
+            given = self.design, weights, self.row_offsets(), bound, self.ridge, self.warmup
+            rules, resolved = _RULES[self.domain].of(*given, self.clip)
+            status = first_fault(status, (resolved, ILL_CONDITIONED_DESIGN))
+            return Strategy(self, rules.worst_regret(), status, rules)
+        given = self.offset, self.bound, self.ridge, self.dim, self.clip
+        if self.budget is None:
+            rules = HintedRules(*given)
+        else:
+            rules = BudgetedRules(*given, inverse_root(self.first_precision()).T)
+        return Strategy(self, jnp.full_like(self.ridge, jnp.inf), status, rules)
+
+    def coefficients(self, rules: Any) -> Any:
+        """With no design and no budget, nothing is known before the features."""
+        if self.design is not None:
+            return RegressionCoefficients(rules)
+        return None if self.budget is None else BudgetCoefficients(dot(rules.root, rules.root.T))
+
+    def is_exact(self, rules: Any) -> Bool[Array, ""]:
+        if self.design is not None and self.domain == "box":
+            return stays_in_box(rules.rounds)
+        return jnp.array(self.design is not None)
+
+    def comparators(self) -> LinearComparators:
+        offset = self.offset if self.design is None else self.row_offsets()
+        return LinearComparators(self.design, self.weights, offset, self.dim)
+
+    def leader(self) -> Learner:
+        return LeastSquares(self.comparators(), self.ridge, looks_ahead=False)
+
+    def search_range(self, rounds: int, x: Array | None) -> Range:
+        if self.design is None and x is None:
+            raise ValueError("a regression with no horizon needs its features as x")
+        rows = jnp.asarray(self.design if x is None else x, self.ridge.dtype)
+        energy = jnp.mean(rows.reshape(-1, self.dim) ** 2, 0)
+        low, high = 1e-3 * least_positive(energy), 1e2 * rounds * or_one(jnp.sum(energy))
+        return between(low, high, USUAL_POINTS // 2, TAIL)
 
     def check_given(self, x: Any) -> None:
         if self.design is None and x is not None:
@@ -169,10 +215,10 @@ class Regression(Game):
 
     def check_hindsight(self, x: Array | None) -> Int[Array, ""]:
         if self.design is None:
-            self.features(None if x is None else x[0])
+            checked_features(None if x is None else x[0], self.dim)
         elif x is not None:
             raise ValueError("this game's design is fixed in advance, so it takes no x")
-        return first_fault((x is None or jnp.isfinite(x), Status.BAD_DESIGN))
+        return first_fault((x is None or jnp.isfinite(x), BAD_DESIGN))
 
     def best_predictions(self, y: Array, x: Any) -> Array:
         def fitted(design: Array, weights: Array, labels: Array) -> Array:
@@ -199,12 +245,3 @@ class Regression(Game):
         """`inv(P_0)` of the game with no horizon."""
         assert self.budget is not None
         return self.budget + self.ridge * identity_like(self.budget)
-
-    def features(self, x: Any) -> Float[Array, " d"]:
-        """What is revealed before a round with no horizon, checked for its shape."""
-        if x is None or jnp.shape(x) != (self.dim,):
-            got = "none" if x is None else f"shape {jnp.shape(x)}"
-            raise ValueError(
-                f"each round needs its features as x, of shape ({self.dim},); got {got}"
-            )
-        return x

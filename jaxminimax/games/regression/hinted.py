@@ -1,15 +1,14 @@
 """The default regression with no horizon: least squares, pulled towards a hint while unsure."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxminimax.games.arrays import choose
-from jaxminimax.games.contract import Law
 from jaxminimax.games.coordinates import for_each_coordinate, over_coordinates
 from jaxminimax.games.records import Entry, State
-from jaxminimax.games.regression.rounds import (
+from jaxminimax.games.regression.faults import ILL_CONDITIONED_DESIGN
+from jaxminimax.games.regression.labels import (
     Round,
     at_least_zero,
     check_offset,
@@ -17,13 +16,12 @@ from jaxminimax.games.regression.rounds import (
     known,
     weighted_loss,
 )
-from jaxminimax.games.regression.stream import RegressionStream, presence
+from jaxminimax.games.regression.stream import Features, StreamRules, presence
 from jaxminimax.games.regression.triangular import Projection, Triangle
-from jaxminimax.games.status import Status, first_fault, poison
+from jaxminimax.games.rules import Domain
+from jaxminimax.games.status import first_fault
+from jaxminimax.games.trees import choose
 from jaxminimax.scans import Total
-
-if TYPE_CHECKING:
-    from jaxminimax.games.regression.game import Regression
 
 _BEYOND_CHANCE = 30
 
@@ -52,60 +50,62 @@ class _Signals(NamedTuple):
     doubt: Array
 
 
-class HintedRegressionStrategy(RegressionStream):
+class HintedRules(StreamRules):
     """Predicts `h + f (m - h)`, where the hint h is the fit m, clipped to the labels' range so far.
 
     On any labels `regret = sum (1 - f) |y - h|^2 - sum f (1 - f) |m - h|^2`. The domain is centred
     on the hint.
     """
 
-    @classmethod
-    def of(cls, game: "Regression", status: Array) -> Self:
-        return cls(game, poison(jnp.full_like(game.ridge, jnp.inf), status), status)
-
-    @property
-    def coefficients(self) -> None:
-        """Nothing is known before the features."""
-        return None
-
-    def blank_memory(self, zero: Array) -> Memory:
-        check_offset(self.game.offset, zero)
-        one = jnp.ones_like(self.game.ridge)
-        fit = Fit(Triangle.empty(self.game.dim, self.game.ridge), one, -one)
+    def start(self, zero: Array) -> Memory:
+        check_offset(self.offset, zero)
+        one = jnp.ones_like(self.ridge)
+        fit = Fit(Triangle.empty(self.dim, self.ridge), one, -one)
         return Memory(for_each_coordinate(fit, zero), Total.of(jnp.zeros_like(zero, shape=())))
 
-    def move(self, state: State, x: Any) -> Array:
-        return self._prediction(self._preview(state, x))
+    def zero_outcome(self, memory: Memory) -> Array:
+        return jnp.zeros_like(memory.fit.lowest)
 
-    def advance(self, state: State, y: Array, x: Any) -> tuple[Memory, Entry]:
+    def step(self, row: Features, memory: Memory, y: Array) -> tuple[Memory, Any]:
         def one_output(fit: Fit, label: Array) -> tuple[Fit, _Signals, Array]:
-            row, weight = fit.triangle.project(self.game.features(x)), presence(label)
+            seen, weight = fit.triangle.project(row), presence(label)
             label, first = known(label, weight), fit.lowest > fit.highest
             after = Fit(
-                fit.triangle.plus(row, label),
+                fit.triangle.plus(seen, label),
                 jnp.where(first, label, jnp.minimum(fit.lowest, label)),
                 jnp.where(first, label, jnp.maximum(fit.highest, label)),
             )
-            signals = _signals(fit, row)
-            error = label - row.fitted
+            signals = _signals(fit, seen)
+            error = label - seen.fitted
             return choose(weight > 0, after, fit), signals, weight * (signals.trust * error) * error
 
         each = over_coordinates(one_output, y.ndim)
-        fit, signals, fitted = each(state.memory.fit, y - self.game.offset)
+        fit, signals, fitted = each(memory.fit, y - self.offset)
         weights, this = presence(y), self._round(signals)
         entry = this._replace(h=weights * this.h, weight=weights).entry(y, clip=False)
         added = -jnp.sum(weights * (this.move * signals.doubt) * signals.lead)
-        if self.game.clip:
-            loss = weighted_loss(weights, self._prediction(signals), y)
+        if self.clip:
+            loss = weighted_loss(weights, self.prediction(row, (signals, None)), y)
             added, entry = added + (loss - entry.loss), entry._replace(loss=loss)
-        memory = Memory(fit, state.memory.correction.plus(added))
-        return memory, entry._replace(comparator_loss=jnp.sum(fitted))
+        entry = entry._replace(comparator_loss=jnp.sum(fitted))
+        return Memory(fit, memory.correction.plus(added)), (signals, entry)
 
-    def maximin_law(self, state: State, x: Any) -> Law:
-        return self._round(self._preview(state, x)).law()
+    def preview(self, row: Features, memory: Memory) -> tuple[_Signals, None]:
+        def one_output(fit: Fit) -> _Signals:
+            return _signals(fit, fit.triangle.project(row))
 
-    def legal_outcome(self, state: State, u: Array, x: Any) -> Array:
-        return self._round(self._preview(state, x)).legal(u)
+        return over_coordinates(one_output, memory.fit.lowest.ndim)(memory.fit), None
+
+    def prediction(self, row: Features, signals: Any) -> Array:
+        hint, lead, trust, _ = signals[0]
+        move = hint + trust * lead
+        return self.offset + (clipped(move, self.bound) if self.clip else move)
+
+    def entry(self, row: Features, signals: Any, y: Array) -> Entry:
+        return signals[1]  # The memory's correction needed it already.
+
+    def domain(self, row: Features, state: State) -> Domain:
+        return self._round(self.preview(row, state.memory)[0]).domain()
 
     def comparator_loss(self, state: State) -> Float[Array, ""]:
         return at_least_zero(state.ledger.comparator_loss.value - _prior_cost(state.memory.fit))
@@ -118,22 +118,12 @@ class HintedRegressionStrategy(RegressionStream):
         unresolved = over_coordinates(Triangle.unresolved, fit.lowest.ndim)(fit.triangle)
         # A feature of pure rounding explains about one round's share of the residual, by chance.
         chance = _BEYOND_CHANCE * residual / jnp.maximum(state.t, 1).astype(residual.dtype)
-        return first_fault((jnp.sum(unresolved) <= chance, Status.ILL_CONDITIONED_DESIGN))
-
-    def _preview(self, state: State, x: Any) -> _Signals:
-        def one_output(fit: Fit) -> _Signals:
-            return _signals(fit, fit.triangle.project(self.game.features(x)))
-
-        return over_coordinates(one_output, state.memory.fit.lowest.ndim)(state.memory.fit)
+        return first_fault((jnp.sum(unresolved) <= chance, ILL_CONDITIONED_DESIGN))
 
     def _round(self, signals: _Signals) -> Round:
         hint, lead, trust, doubt = signals
-        centre = self.game.offset + hint
-        return Round(centre, trust * lead, doubt, jnp.ones_like(doubt), self.game.bound)
-
-    def _prediction(self, signals: _Signals) -> Array:
-        move = signals.hint + signals.trust * signals.lead
-        return self.game.offset + (clipped(move, self.game.bound) if self.game.clip else move)
+        centre = self.offset + hint
+        return Round(centre, trust * lead, doubt, jnp.ones_like(doubt), self.bound)
 
 
 def _signals(fit: Fit, row: Projection) -> _Signals:

@@ -7,7 +7,8 @@ import numpy as np
 
 from jaxminimax.games.arrays import as_argument, float_dtype
 from jaxminimax.games.regression.design import rank_tolerance
-from jaxminimax.games.status import Status, is_concrete
+from jaxminimax.games.regression.faults import ILL_CONDITIONED_DESIGN
+from jaxminimax.games.status import is_concrete
 
 # A direction this much fainter than the strongest is a repeat of the others in float64 too.
 _ABSENT = 1e-12
@@ -32,4 +33,4 @@ def check_resolvable(features: Any, ridge: jax.Array) -> None:
     singular = np.linalg.svd(rows / units, compute_uv=False)
     floor = max(_ABSENT, np.finfo(given.dtype).eps / 2 if given.dtype.kind == "f" else 0)
     if np.any((floor * singular[0] < singular) & (singular <= tolerance * singular[0])):
-        raise ValueError(Status.ILL_CONDITIONED_DESIGN.message)
+        raise ValueError(ILL_CONDITIONED_DESIGN.message)

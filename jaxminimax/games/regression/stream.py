@@ -1,37 +1,38 @@
 """Regression with no horizon: each round's features arrive just before its prediction."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, ClassVar
 
+import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
-from jaxminimax.games.contract import Strategy
-from jaxminimax.games.records import State
-from jaxminimax.games.regression.rounds import weighted_loss
-from jaxminimax.games.status import Status, first_fault
+from jaxminimax.games.regression.faults import BAD_DESIGN
+from jaxminimax.games.regression.labels import checked_features, weighted_loss
+from jaxminimax.games.rules import Rules
+from jaxminimax.games.status import first_fault
 
-if TYPE_CHECKING:
-    from jaxminimax.games.regression.game import Regression
+Features = Float[Array, " d"]
 
 
-class RegressionStream(Strategy):
-    """What the strategies with no horizon share. A round takes O(d^2) for each output.
+class StreamRules(Rules[Features]):
+    """What the rules with no horizon share. A round takes O(d^2) for each output.
 
     A label may be missing in some outputs alone, so each has its own memory, on the trailing axes.
     The value is infinite: `result(state)` holds the guarantee.
     """
 
-    game: "Regression"
-    value: Float[Array, ""]
-    status: Int[Array, ""]
+    rounds: ClassVar[None] = None
 
-    def exact(self) -> Bool[Array, ""]:
-        return jnp.array(False)
+    offset: Array
+    bound: Float[Array, ""]
+    ridge: Float[Array, ""]
+    dim: int = eqx.field(static=True)
+    clip: bool = eqx.field(static=True)
 
-    def check_round(self, x: Any) -> Int[Array, ""]:
-        return first_fault((jnp.isfinite(self.game.features(x)), Status.BAD_DESIGN))
+    def check_round(self, row: Features, memory: Any) -> Int[Array, ""]:
+        return first_fault((jnp.isfinite(checked_features(row, self.dim)), BAD_DESIGN))
 
-    def round_loss(self, state: State, prediction: Array, y: Array, x: Any) -> Float[Array, ""]:
+    def loss(self, row: Features, memory: Any, prediction: Array, y: Array) -> Float[Array, ""]:
         return weighted_loss(presence(y), prediction, y)
 
 

@@ -11,10 +11,11 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Float
 
-from jaxminimax.games.arrays import choose
+from jaxminimax.games.algebra import dot, safe_sqrt, squared_norm
 from jaxminimax.games.elimination import over_rows, ratio
 from jaxminimax.games.matrices import identity_like
-from jaxminimax.scans import Total, dot, safe_sqrt, squared_norm
+from jaxminimax.games.trees import choose
+from jaxminimax.scans import Total
 
 # A feature's coefficient is penalised by this times the square of its first value. That settles
 # the directions which the rows leave open, in any units, and is just above float32's rounding.

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool
 
+from jaxminimax.games.algebra import along, dot
 from jaxminimax.games.arrays import slope_of
 from jaxminimax.games.regression.design import whiten
-from jaxminimax.scans import along, dot
 
 
 class Warmup(NamedTuple):

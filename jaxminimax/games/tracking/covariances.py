@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxminimax.games.algebra import dot, outer, safe_sqrt
 from jaxminimax.games.elimination import over_rows, ratio
-from jaxminimax.scans import dot, outer, safe_sqrt
 
 # The largest share of a variance that may be rounding.
 _MOST_ROUNDING = 1e-2

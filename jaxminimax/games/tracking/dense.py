@@ -4,26 +4,28 @@ It runs on `z = V y`. There the domain is a plain ball in each round, and the un
 of the outcomes stay out of the arithmetic.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Array, Float, Int
 
-from jaxminimax.games.status import Status, first_fault
-from jaxminimax.games.tracking.fixed import FixedStrategy, Rounds
-from jaxminimax.games.tracking.matrices import (
+from jaxminimax.games.algebra import dot
+from jaxminimax.games.contract import Strategy
+from jaxminimax.games.recursions import r_step
+from jaxminimax.games.status import first_fault
+from jaxminimax.games.tracking.bands import (
     is_well_conditioned,
     responses,
     scored_rounds,
     settled_product,
 )
-from jaxminimax.games.tracking.rounds import Comparator, Signals, complete_square, eliminate
-from jaxminimax.scans import dot, scan
-
-if TYPE_CHECKING:
-    from jaxminimax.games.tracking.game import Tracking
+from jaxminimax.games.tracking.description import Description
+from jaxminimax.games.tracking.faults import ILL_CONDITIONED
+from jaxminimax.games.tracking.fixed import Filter, FixedRules, Rounds
+from jaxminimax.games.tracking.signals import Comparator, Signals, complete_square
+from jaxminimax.scans import scan
 
 # A form of this many rounds or fewer is not worth another loop's compilation.
 _SMALL = 300
@@ -34,7 +36,7 @@ class Weights(NamedTuple):
 
     t: Int[Array, " T"]
     centre: Float[Array, "T T"]
-    lean: Float[Array, "T T"]
+    move: Float[Array, "T T"]
     comparator: Comparator
 
 
@@ -50,13 +52,13 @@ def _smoothed(lam: Array, penalty: Array, columns: Array) -> Array:
 
 
 def _eliminated(form: Array, cost: Array) -> tuple[Array, Array, Comparator]:
-    """Each round's c, lean and comparator, from the game's form and the comparator's loss."""
+    """Each round's c, move and comparator, from the game's form and the comparator's loss."""
     size = len(form)
     index = jnp.arange(size, dtype=jnp.int32)
 
     def backwards(forms: tuple[Array, Array], t: Array) -> tuple[tuple[Array, Array], tuple]:
         (b, c), last = ((jnp.where(index < t, form[t], 0), form[t, t]) for form in forms)
-        form, g = eliminate(forms[0], b, c, jnp.zeros_like(b))
+        form, g = r_step(forms[0], b, c, jnp.zeros_like(b))
         cost, comparator = complete_square(forms[1], *last)
         return (form, cost), (c, g, comparator)
 
@@ -73,36 +75,40 @@ def _eliminated(form: Array, cost: Array) -> tuple[Array, Array, Comparator]:
     return jax.tree.map(joined, _eliminated(*(form[:kept, :kept] for form in forms)), later)
 
 
-class DenseStrategy(FixedStrategy):
+class DenseFilter(Filter):
     """It remembers every outcome, so a round costs O(T d)."""
 
-    def __init__(
-        self, game: "Tracking", status: Array, penalty: Array, domain: Array, depth: int
-    ) -> None:
-        horizon, lam, last = len(penalty), game.lam, jnp.diag(domain)
-        domain /= last[:, None]
-        identity, outcomes = jnp.eye(horizon, dtype=lam.dtype), responses(domain)
-        # The comparator's loss is y'(lam K - lam K R_T lam K)y, with y = outcomes @ z.
-        strain = settled_product(penalty, outcomes)
-        relief = dot(lam * strain.T, _smoothed(lam, penalty, lam * strain))
-        cost = lam * settled_product(outcomes.T, strain) - relief
-        cost = (cost + cost.T) / 2
-        index = jnp.arange(horizon, dtype=jnp.int32)
+    def sizes(self, rounds: Rounds) -> tuple[int, ...]:
+        return (len(rounds.c),) * 2
 
-        c, lean, comparator = _eliminated(identity - cost, cost)
-        scored, counts = scored_rounds(horizon, game.warmup, strain, depth)
-        comparator = comparator._replace(counts=counts)
-        weights = Weights(index, identity - jnp.tril(domain), lean, comparator)
-        status = first_fault(status, (is_well_conditioned(lam, penalty), Status.ILL_CONDITIONED))
-        super().__init__(game, status, Rounds(c, scored, None, game.bound / jnp.abs(last), weights))
-
-    def blank_memory(self, zero: Array) -> tuple[Array, Array]:
-        zeros = jnp.broadcast_to(zero, (len(self.rounds.c), *zero.shape))
-        return zeros, zeros
-
-    def filter(self, row: Rounds, memory: tuple[Array, Array], y: Array) -> tuple[tuple, Signals]:
-        (t, centre, lean, comparator), (ys, zs) = row.weights, memory
+    def step(
+        self, weights: Weights, memory: tuple[Array, Array], y: Array
+    ) -> tuple[tuple, Signals]:
+        (t, centre, move, comparator), (ys, zs) = weights, memory
         centre = dot(centre, ys)
         z = y - centre
-        signals = Signals(centre, dot(lean, zs), z, z + dot(comparator.weights, zs))
+        signals = Signals(centre, dot(move, zs), z, z + dot(comparator.weights, zs))
         return (ys.at[t].set(y), zs.at[t].set(z)), signals
+
+
+def solve_dense(
+    game: Description, status: Array, penalty: Array, domain: Array, depth: int
+) -> Strategy:
+    """The backward sweep of R_t, on whole matrices."""
+    horizon, lam, last = len(penalty), game.lam, jnp.diag(domain)
+    domain /= last[:, None]
+    identity, outcomes = jnp.eye(horizon, dtype=lam.dtype), responses(domain)
+    # The comparator's loss is y'(lam K - lam K R_T lam K)y, with y = outcomes @ z.
+    penalty_slope = settled_product(penalty, outcomes)
+    explained = dot(lam * penalty_slope.T, _smoothed(lam, penalty, lam * penalty_slope))
+    cost = lam * settled_product(outcomes.T, penalty_slope) - explained
+    cost = (cost + cost.T) / 2
+    index = jnp.arange(horizon, dtype=jnp.int32)
+
+    c, move, comparator = _eliminated(identity - cost, cost)
+    scored, counts = scored_rounds(horizon, game.warmup, penalty_slope, depth)
+    comparator = comparator._replace(counts=counts)
+    weights = Weights(index, identity - jnp.tril(domain), move, comparator)
+    status = first_fault(status, (is_well_conditioned(lam, penalty), ILL_CONDITIONED))
+    rounds = Rounds(c, scored, None, game.bound / jnp.abs(last), weights)
+    return FixedRules(rounds, DenseFilter(), game.bound).strategy(game, status)

@@ -1,19 +1,39 @@
 """The tracking game: its description, and the choice of the form that solves it."""
 
+import dataclasses
 from typing import Any, Literal, Self
 
 import equinox as eqx
 import jax
+import jax.core
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Int
 
-from jaxminimax.games.arrays import as_array, as_float, check_count, is_size, widest
-from jaxminimax.games.contract import Game, Strategy
+from jaxminimax.games.algebra import along
+from jaxminimax.games.arrays import as_array, as_float, check_count, is_size
+from jaxminimax.games.contract import Learner, Strategy
 from jaxminimax.games.coordinates import over_coordinates
-from jaxminimax.games.status import Status, first_fault, is_concrete
-from jaxminimax.games.tracking import banded, matrices
-from jaxminimax.games.tracking.dense import DenseStrategy, dense_path
-from jaxminimax.games.tracking.filtered import FilteredStrategy
+from jaxminimax.games.parametrisations import Parametrisation
+from jaxminimax.games.ranges import Range
+from jaxminimax.games.status import BAD_BOUND, first_fault, is_concrete
+from jaxminimax.games.tracking import banded, bands
+from jaxminimax.games.tracking.coefficients import Coefficients
+from jaxminimax.games.tracking.dense import dense_path, solve_dense
+from jaxminimax.games.tracking.description import Description, as_form, check_elapsed, check_shapes
+from jaxminimax.games.tracking.exactness import never_clips
+from jaxminimax.games.tracking.faults import (
+    BAD_DOMAIN,
+    BAD_LAM,
+    BAD_MODEL,
+    BAD_PENALTY,
+    BAD_SCALE,
+    BAD_TIMES,
+    COARSE_OUTCOMES,
+    HIGH_ORDER,
+    ILL_CONDITIONED,
+    LOST_COVARIANCE,
+)
+from jaxminimax.games.tracking.filtered import solve_filtered
 from jaxminimax.games.tracking.forms import (
     FLOAT32_ORDER_LIMIT,
     Banded,
@@ -24,18 +44,20 @@ from jaxminimax.games.tracking.forms import (
     Smooth,
     StateSpace,
 )
+from jaxminimax.games.tracking.leader import kalman_learner
 from jaxminimax.games.tracking.models import model_of
-from jaxminimax.games.tracking.shapes import as_form, check_elapsed, check_shapes
 from jaxminimax.games.tracking.smoother import smooth
 from jaxminimax.games.tracking.starts import has_free_level
-from jaxminimax.games.tracking.stream import StreamStrategy
+from jaxminimax.games.tracking.stream import solve_stream
 from jaxminimax.games.tracking.times import elapsed as elapsed_between
-from jaxminimax.scans import along
+from jaxminimax.games.tracking.tunable import lam_range, parametrisation_of
+from jaxminimax.games.trees import widest
+from jaxminimax.games.verbs import solve
 
 _LEVEL_CHANGES, _BOUNDED_CHANGES = Smooth(1, "free"), Bounded(1)
 
 
-class Tracking(Game):
+class Tracking(Description):
     """Predict a series nearly as well as the best smooth path chosen in hindsight.
 
     The comparator is the path `a` that minimises `sum_t |a_t - y_t|^2 + lam tr(a' K a)`. On every
@@ -65,15 +87,7 @@ class Tracking(Game):
         (True, True)
     """
 
-    horizon: int | None = eqx.field(static=True)
-    lam: Float[Array, ""]
-    penalty: Penalty
-    domain: Domain
-    bound: Float[Array, "*T"]
-    warmup: int | None = eqx.field(static=True)
-    missing: Bool[Array, " T"] | None
-    elapsed: Float[Array, " T"] | None
-    gapless: bool = eqx.field(static=True)
+    is_scale_free = True
 
     def __init__(
         self,
@@ -110,11 +124,6 @@ class Tracking(Game):
         """
         return cls(horizon, lam, Smooth(1, "zero"), Bounded(0), bound)
 
-    @property
-    def gaps(self) -> bool:
-        """Whether an outcome may be missing."""
-        return not self.gapless if self.horizon is None else self.missing is not None
-
     def ignores_level(self) -> bool:
         penalty, domain = self.penalty, self.domain
         follows = isinstance(domain, Innovations) or (isinstance(domain, Bounded) and domain.order)
@@ -133,8 +142,8 @@ class Tracking(Game):
     def check(self) -> Int[Array, ""]:
         game = jax.lax.stop_gradient(widest(self))
         return first_fault(
-            (is_size(game.lam), Status.BAD_LAM),
-            (is_size(game.bound), Status.BAD_BOUND),
+            (is_size(game.lam), BAD_LAM),
+            (is_size(game.bound), BAD_BOUND),
             game._check_orders(),
             game._check_penalty(),
             game._check_domain(),
@@ -146,17 +155,17 @@ class Tracking(Game):
         if isinstance(penalty, Smooth | StateSpace) and isinstance(domain, Bounded | Innovations):
             model = model_of(penalty, domain, self.lam, self.warmup)
             if self.horizon is None:
-                return StreamStrategy(self, status, model)
-            return FilteredStrategy(self, status, model)
+                return solve_stream(self, status, model)
+            return solve_filtered(self, status, model)
         if not eqx.is_array(penalty) and not eqx.is_array(domain):
-            return banded.BandedStrategy(self, status, self._bands(penalty), self._bands(domain))
+            return banded.solve_banded(self, status, self._bands(penalty), self._bands(domain))
         depths = [self._bands(form).shape[1] - 1 for form in (penalty, domain) if _is_form(form)]
         if _is_form(penalty):
-            penalty = matrices.mirrored(matrices.lower_triangle(self._bands(penalty)))
+            penalty = bands.mirrored(bands.lower_triangle(self._bands(penalty)))
         if _is_form(domain):
-            domain = matrices.lower_triangle(self._bands(domain))
+            domain = bands.lower_triangle(self._bands(domain))
         assert isinstance(penalty, Array) and isinstance(domain, Array)
-        return DenseStrategy(self, status, penalty, domain, min([len(domain), *depths]))
+        return solve_dense(self, status, penalty, domain, min([len(domain), *depths]))
 
     def best_predictions(self, y: Array, x: Any) -> Array:
         penalty, lam = self.penalty, self.lam
@@ -171,6 +180,42 @@ class Tracking(Game):
             return smooth(penalty, lam, y, x, None)
         return over_coordinates(lambda y: smooth(penalty, lam, y, x, ~jnp.isnan(y)), y.ndim - 1)(y)
 
+    def coefficients(self, rules: Any) -> Any:
+        return rules.steady if self.horizon is None else Coefficients(rules)
+
+    def is_exact(self, rules: Any) -> Bool[Array, ""]:
+        return jnp.array(False) if self.horizon is None else never_clips(rules)
+
+    def leader(self) -> Learner:
+        return kalman_learner(self)
+
+    def admit(self, t: Array, y: Array, chosen: bool) -> tuple[Array, Int[Array, ""]]:
+        if self.missing is not None:
+            y = jnp.where(self.missing[t], jnp.nan, y)  # Or it could mislead the learner.
+        if not (chosen and self.ignores_slope):
+            return y, first_fault()
+        # Rounding must move the outcome by much less than the domain's radius, if it has one.
+        bound = jnp.max(self.bound)
+        held = ~(jnp.finfo(y.dtype).eps * jnp.abs(y) > bound / 4) | (bound == 0)
+        return y, first_fault((held, COARSE_OUTCOMES))
+
+    def parametrisation(self, name: str, start: Array) -> Parametrisation:
+        return parametrisation_of(name, start) or super().parametrisation(name, start)
+
+    def search_range(self, rounds: int, x: Array | None) -> Range:
+        return lam_range(self, rounds, x)
+
+    def pinned(self, names: tuple[str, ...]) -> Self:
+        """The default warm-up depends on a matrix's values, and all must be scored alike."""
+        matrices = {"penalty", "penalty.rows", "domain", "domain.rows"}
+        if self.warmup is not None or matrices.isdisjoint(names):
+            return self
+        if not is_concrete(self):
+            raise ValueError("to tune a traced game's matrix, give the game a warmup, such as 1")
+        with jax.core.eval_context():
+            warmup = int(jnp.sum(~solve(self).coefficients.scored))
+        return dataclasses.replace(self, warmup=warmup)
+
     def check_hindsight(self, x: Array | None) -> Int[Array, ""]:
         if x is not None:
             if self.horizon is not None:
@@ -181,24 +226,24 @@ class Tracking(Game):
         if isinstance(self.penalty, Banded):
             tame = banded.is_tame(self.lam, self._bands(self.penalty))
         else:
-            tame = matrices.is_well_conditioned(self.lam, self.penalty)
-        return first_fault((tame, Status.ILL_CONDITIONED))
+            tame = bands.is_well_conditioned(self.lam, self.penalty)
+        return first_fault((tame, ILL_CONDITIONED))
 
     def check_path(self, path: Array, y: Array) -> Int[Array, ""]:
         # Ordinary outcomes give a path of NaN only if the filter gave up.
         gap = jnp.isnan(y) & (self.gaps if self.missing is None else along(self.missing, y))
         filtered = isinstance(self.penalty, Smooth | StateSpace)
         lost = filtered & jnp.all(jnp.isfinite(y * y) | gap) & jnp.any(jnp.isnan(path))
-        return first_fault((~lost, Status.LOST_COVARIANCE), super().check_path(path, y))
+        return first_fault((~lost, LOST_COVARIANCE), super().check_path(path, y))
 
     def _bands(self, form: Any) -> Array:
         assert self.horizon is not None
-        return matrices.bands_of(form, self.horizon, self.lam.dtype)
+        return bands.bands_of(form, self.horizon, self.lam.dtype)
 
     def _check_orders(self) -> Int[Array, ""]:
         order = max(getattr(form, "order", 0) for form in (self.penalty, self.domain))
         precise = order <= FLOAT32_ORDER_LIMIT or self.lam.dtype == jnp.float64
-        return first_fault((precise, Status.HIGH_ORDER))
+        return first_fault((precise, HIGH_ORDER))
 
     def _check_penalty(self) -> Int[Array, ""]:
         penalty = self.penalty
@@ -206,30 +251,30 @@ class Tracking(Game):
             return first_fault()
         if isinstance(penalty, Banded):
             sound = banded.bands_are_semidefinite(self._bands(penalty))
-            return first_fault((sound, Status.BAD_PENALTY))
+            return first_fault((sound, BAD_PENALTY))
         if not isinstance(penalty, StateSpace):
-            return first_fault((matrices.is_semidefinite(penalty), Status.BAD_PENALTY))
+            return first_fault((bands.is_semidefinite(penalty), BAD_PENALTY))
         noise = penalty.noise
         conditions = (
             jnp.isfinite(penalty.transition),
             jnp.isfinite(penalty.observation),
-            is_size(noise) if noise.ndim == 1 else matrices.is_semidefinite(noise),
+            is_size(noise) if noise.ndim == 1 else bands.is_semidefinite(noise),
             penalty.start is None or penalty.start >= 0,
         )
-        return first_fault(*((condition, Status.BAD_MODEL) for condition in conditions))
+        return first_fault(*((condition, BAD_MODEL) for condition in conditions))
 
     def _check_domain(self) -> Int[Array, ""]:
         domain = self.domain
         if isinstance(domain, Bounded):
             return first_fault()
         if isinstance(domain, Innovations):
-            return first_fault((is_size(domain.scale), Status.BAD_SCALE))
+            return first_fault((is_size(domain.scale), BAD_SCALE))
         if isinstance(domain, Banded):
             rows = self._bands(domain)
             conditions = jnp.isfinite(rows), rows[:, -1] != 0
         else:
             conditions = jnp.isfinite(domain), jnp.diag(domain) != 0, jnp.triu(domain, 1) == 0
-        return first_fault(*((condition, Status.BAD_DOMAIN) for condition in conditions))
+        return first_fault(*((condition, BAD_DOMAIN) for condition in conditions))
 
 
 def _is_form(value: Any) -> bool:
@@ -237,4 +282,4 @@ def _is_form(value: Any) -> bool:
 
 
 def _check_elapsed(elapsed: Array | None) -> Int[Array, ""]:
-    return first_fault((elapsed is None or jnp.isfinite(elapsed) & (elapsed > 0), Status.BAD_TIMES))
+    return first_fault((elapsed is None or jnp.isfinite(elapsed) & (elapsed > 0), BAD_TIMES))

@@ -13,11 +13,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxminimax.games.algebra import dot, outer, squared_norm
 from jaxminimax.games.tracking import polynomials
 from jaxminimax.games.tracking.covariances import Covariance, Factors, factorised
 from jaxminimax.games.tracking.forms import Bounded, Innovations, Smooth, StateSpace
 from jaxminimax.games.tracking.starts import Start, polynomial_chain, start_of
-from jaxminimax.scans import dot, outer, squared_norm
 
 
 class Dynamics(NamedTuple):
@@ -29,17 +29,17 @@ class Dynamics(NamedTuple):
     elapsed: Any
 
 
-class Search(NamedTuple):
+class DiffuseUpdate(NamedTuple):
     """What an observation does for a state that is still partly free.
 
     Attributes:
-        locates: Whether it pins down one more direction, which the comparator then fits for free.
+        is_diffuse: Whether it pins down one more direction, which the comparator fits for free.
         gain: The Kalman gain if so.
         if_observed: What remains free after it.
         if_missing: What remains free without it.
     """
 
-    locates: Bool[Array, ""]
+    is_diffuse: Bool[Array, ""]
     gain: Float[Array, " n"]
     if_observed: Any
     if_missing: Any
@@ -89,24 +89,26 @@ class Model(eqx.Module):
         """Whether rounding could break the covariance, so that each round must check it."""
         return True
 
-    def cues(self, elapsed: Array | None) -> Array | None:
+    def round_inputs(self, elapsed: Array | None) -> Array | None:
         """What varies from round to round, if anything does."""
         return elapsed
 
     @abc.abstractmethod
-    def dynamics(self, cue: Array | None) -> Dynamics:
-        """A round's matrices, given its cue."""
+    def dynamics(self, round_input: Array | None) -> Dynamics:
+        """A round's matrices, given its round_input."""
 
     @abc.abstractmethod
     def start(self) -> tuple[Covariance, Any]:
         """The first covariance, before dividing by `1 + lam`, and what is left free."""
 
     @abc.abstractmethod
-    def search(self, free: Any, dynamics: Dynamics, ages: Array, seen: Array) -> Search:
+    def diffuse_update(
+        self, free: Any, dynamics: Dynamics, ages: Array, seen: Array
+    ) -> DiffuseUpdate:
         """Looks for a free direction that this round's observation would pin down."""
 
     @abc.abstractmethod
-    def rewind(self, cue: Array | None, started: Array) -> Float[Array, "n n"]:
+    def rewind(self, round_input: Array | None, started: Array) -> Float[Array, "n n"]:
         """Takes a free direction one round back."""
 
 
@@ -158,24 +160,26 @@ class SmoothModel(Model):
         source[[self.penalty.order - 1, self.own_entries[-1]]] = 1
         return polynomials.gathered_noise(self.shift, source, steps)
 
-    def dynamics(self, cue: Array | None) -> Dynamics:
-        steps = 1.0 if cue is None else cue
+    def dynamics(self, round_input: Array | None) -> Dynamics:
+        steps = 1.0 if round_input is None else round_input
         first: Any = np.eye(self.size, dtype=self.lam.dtype)[0]
         return Dynamics(polynomials.transition(self.shift, steps), first, self.noise(steps), steps)
 
     def start(self) -> tuple[Any, None]:
         return self.noise(0.0 if self.waits else self.penalty.order - 1.0), None
 
-    def search(self, free: None, dynamics: Dynamics, ages: Array, seen: Array) -> Search:
+    def diffuse_update(
+        self, free: None, dynamics: Dynamics, ages: Array, seen: Array
+    ) -> DiffuseUpdate:
         k = self.penalty.order if self.waits else 0
         basis = np.eye(self.size, k, dtype=self.lam.dtype)
-        return Search(seen < k, polynomials.spike(ages, basis), None, None)
+        return DiffuseUpdate(seen < k, polynomials.extrapolation_gain(ages, basis), None, None)
 
-    def rewind(self, cue: Array | None, started: Array) -> Any:
-        return polynomials.transition(self.shift, -1.0 if cue is None else -cue)
+    def rewind(self, round_input: Array | None, started: Array) -> Any:
+        return polynomials.transition(self.shift, -1.0 if round_input is None else -round_input)
 
 
-class Free(NamedTuple):
+class DiffuseState(NamedTuple):
     """The directions of a state that no observation has pinned down.
 
     Attributes:
@@ -241,19 +245,26 @@ class GeneralModel(Model):
     def level(self) -> Array:
         return self.lift[:, 0] if self.order else self.first.polynomials[:, 0]
 
-    def cues(self, elapsed: Array | None) -> Array | None:
+    def round_inputs(self, elapsed: Array | None) -> Array | None:
         return self.observation if self.observation.ndim == 2 else None
 
-    def dynamics(self, cue: Array | None) -> Dynamics:
-        return Dynamics(self.transition, self.observation if cue is None else cue, self.noise, 1.0)
+    def dynamics(self, round_input: Array | None) -> Dynamics:
+        return Dynamics(
+            self.transition,
+            self.observation if round_input is None else round_input,
+            self.noise,
+            1.0,
+        )
 
-    def start(self) -> tuple[Factors, Free]:
+    def start(self) -> tuple[Factors, DiffuseState]:
         first, p = self.first, self.order
         basis = jnp.pad(jnp.hstack([first.polynomials[:, :p], first.basis]), ((0, p), (0, p)))
-        free = Free(basis, first.rank, self._size(basis))
+        free = DiffuseState(basis, first.rank, self._size(basis))
         return factorised(jnp.pad(first.variances, (0, p))), free
 
-    def search(self, free: Free, dynamics: Dynamics, ages: Array, seen: Array) -> Search:
+    def diffuse_update(
+        self, free: DiffuseState, dynamics: Dynamics, ages: Array, seen: Array
+    ) -> DiffuseUpdate:
         basis = jnp.where(seen > 0, dot(dynamics.transition, free.basis), free.basis)
         size = jnp.maximum(free.size, self._size(basis))
         visible = dot(dynamics.observation, basis)
@@ -262,13 +273,20 @@ class GeneralModel(Model):
         # Any visible direction will do. The anchor's own makes the two filters agree at first.
         guide = jnp.where((jnp.arange(len(visible), dtype=seen.dtype) == seen), visible, 0)
         mix = jnp.where((seen < self.order) & (squared_norm(guide) > floor), guide, visible)
-        locates = (free.remaining > 0) & (squared_norm(mix) > floor)
-        gain = dot(basis, jnp.where(locates, mix, 0)) / jnp.where(locates, squared_norm(mix), 1)
-        count = free.remaining - locates.astype(free.remaining.dtype)
+        is_diffuse = (free.remaining > 0) & (squared_norm(mix) > floor)
+        gain = dot(basis, jnp.where(is_diffuse, mix, 0)) / jnp.where(
+            is_diffuse, squared_norm(mix), 1
+        )
+        count = free.remaining - is_diffuse.astype(free.remaining.dtype)
         rest = jnp.where(count > 0, basis - outer(gain, visible), 0)
-        return Search(locates, gain, Free(rest, count, size), Free(basis, free.remaining, size))
+        return DiffuseUpdate(
+            is_diffuse,
+            gain,
+            DiffuseState(rest, count, size),
+            DiffuseState(basis, free.remaining, size),
+        )
 
-    def rewind(self, cue: Array | None, started: Array) -> Array:
+    def rewind(self, round_input: Array | None, started: Array) -> Array:
         identity = jnp.eye(len(self.transition), dtype=self.transition.dtype)
         return jnp.where(started, jnp.linalg.pinv(self.transition), identity)
 

@@ -59,7 +59,7 @@ def gathered_noise(shift: np.ndarray, source: np.ndarray, steps: Number) -> Any:
     return _combine([whole[j + 1] + part * whole[j] for j in range(2 * order - 1)], products)
 
 
-def spike(ages: Any, basis: np.ndarray | Any) -> Any:
+def extrapolation_gain(ages: Any, basis: np.ndarray | Any) -> Any:
     """The polynomial that is 1 now and 0 at the given `ages` ago, as a mix of `basis`'s columns.
 
     It uses one age fewer than there are columns. An infinite age sets no condition.

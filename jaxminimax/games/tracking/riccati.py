@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxminimax.scans import dot, while_loop
+from jaxminimax.games.algebra import dot
+from jaxminimax.scans import while_loop
 
 Matrix = Float[Array, "n n"]
 

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxminimax.games.arrays import widest
+from jaxminimax.games.algebra import dot, outer
+from jaxminimax.games.tracking.bands import settled_product
 from jaxminimax.games.tracking.forms import StateSpace
-from jaxminimax.games.tracking.matrices import settled_product
-from jaxminimax.scans import dot, outer
+from jaxminimax.games.trees import widest
 
 # A state that cannot be left free starts with this many times the variance of a round's noise.
 VAGUE = 1e4

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxminimax.games.arrays import choose
+from jaxminimax.games.algebra import dot, outer
 from jaxminimax.games.tracking.covariances import (
     as_matrix,
     kalman_gain,
@@ -15,11 +15,11 @@ from jaxminimax.games.tracking.covariances import (
     scaled,
     update_covariance,
 )
+from jaxminimax.games.tracking.kalman import Gains, round_form
 from jaxminimax.games.tracking.models import GeneralModel, Model
-from jaxminimax.games.tracking.polynomials import spike
-from jaxminimax.games.tracking.recursions import Gains, round_form
+from jaxminimax.games.tracking.polynomials import extrapolation_gain
 from jaxminimax.games.tracking.riccati import riccati
-from jaxminimax.scans import dot, outer
+from jaxminimax.games.trees import choose
 
 _MOST_SECANT_STEPS = 16
 
@@ -121,7 +121,7 @@ def steady_state(model: Model) -> tuple[Steady, Bool[Array, ""]]:
 
     kalman, precision, keep = settled(noise)
     if model.scale is None:
-        anchor = jnp.asarray(spike(range(1, model.depth), model.lift))
+        anchor = jnp.asarray(extrapolation_gain(range(1, model.depth), model.lift))
     else:
         anchor = settled(as_matrix(scaled(noise, model.scale)))[0]
     anchor = jnp.where(noisy, anchor, 0)

@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxminimax.games.arrays import as_float
-from jaxminimax.games.status import Status, is_concrete
+from jaxminimax.games.status import is_concrete
+from jaxminimax.games.tracking.faults import BAD_TIMES
 from jaxminimax.times.columns import read_column
 
 
@@ -36,7 +37,7 @@ def elapsed(times: Any, spacing: Any = None) -> Float[Array, " T"]:
     increasing = times[1:] > times[:-1]
     if known and not increasing.all():
         row = int(np.argmin(increasing)) + 1
-        raise ValueError(f"{Status.BAD_TIMES.message}; entry {row} is {times[row]}")
+        raise ValueError(f"{BAD_TIMES.message}; entry {row} is {times[row]}")
     steps = numpy.diff(times)
     if spacing is None:
         spacing = numpy.sort(steps)[(len(steps) - 1) // 2] if len(steps) else steps

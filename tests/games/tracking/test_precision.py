@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxminimax as jm
-from jaxminimax.games.arrays import cast
-from jaxminimax.games.tracking.matrices import bands_of
+from jaxminimax.games.tracking.bands import bands_of
+from jaxminimax.games.trees import cast
 
 T = 100_000
 NOISE = np.random.default_rng(0).normal(size=(2, T))

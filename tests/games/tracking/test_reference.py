@@ -44,7 +44,7 @@ def assert_is_the_game(game, smoothing, domain, observed=EVERY, warmup=0, test_e
         assert_allclose(got, wanted, rtol=1e-8, atol=1e-8)
 
     close(hindsight(game, outcomes), smoothing @ y)
-    close(strategy.rounds.c[observed], solved.c)
+    close(strategy.coefficients.c[observed], solved.c)
     close(result.predictions[observed], predictions)
     close(strategy.value, np.sum(scored * np.maximum(solved.c, 0) * bound**2))
     close(result.loss, np.sum(scored * errors))

@@ -75,7 +75,7 @@ def test_a_stream_is_the_middle_of_a_long_game(penalty, domain):
 
     for lam in (0.0, 0.5, 8.0):
         (endless, ours), (fixed, theirs) = both(lam)
-        assert_allclose(endless.rate, fixed.rounds.c[600], atol=1e-7)
+        assert_allclose(endless.rate, fixed.coefficients.c[600], atol=1e-7)
         assert_allclose(ours.predictions[550:650], theirs.predictions[550:650], atol=1e-6)
 
 

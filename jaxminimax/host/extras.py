@@ -19,7 +19,7 @@ def install_command(extra: str) -> str:
 
 
 def _requirement(extra: str) -> list[str]:
-    clone = Path(__file__).parents[1]
+    clone = Path(__file__).parents[2]
     if (clone / "pyproject.toml").is_file():
         return ["-e", f"{clone}[{extra}]"]
     for installed in metadata.distributions(name="jaxminimax"):

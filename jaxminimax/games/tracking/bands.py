@@ -8,8 +8,8 @@ from jax import lax
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
+from jaxminimax.games.algebra import dot
 from jaxminimax.games.tracking.forms import Banded, Bounded, Smooth
-from jaxminimax.scans import dot
 
 DENSE_LIMIT = 2048
 BANDWIDTH_LIMIT = 64
@@ -106,13 +106,15 @@ def responses(domain: Array) -> Array:
 
 
 def scored_rounds(
-    horizon: int, warmup: int | None, strain: Array, most: int
+    horizon: int, warmup: int | None, penalty_slope: Array, most: int
 ) -> tuple[Array, Array]:
     """1 for each round after the warm-up, else 0, and which rounds are past the default one.
 
     By default the warm-up is the leading rounds, `most` at most, whose outcome the penalty is
-    blind to: those with a zero column in `strain = K inv(V)`.
+    blind to: those with a zero column in `penalty_slope = K inv(V)`.
     """
-    blind = jnp.all(strain[:, : min(most, _LONGEST_WARMUP)] == 0, axis=0)
+    blind = jnp.all(penalty_slope[:, : min(most, _LONGEST_WARMUP)] == 0, axis=0)
     rounds, usual = jnp.arange(horizon), jnp.sum(jnp.cumsum(~blind) == 0)
-    return (rounds >= (usual if warmup is None else warmup)).astype(strain.dtype), rounds >= usual
+    return (rounds >= (usual if warmup is None else warmup)).astype(
+        penalty_slope.dtype
+    ), rounds >= usual

@@ -6,13 +6,13 @@ from typing import Annotated
 import numpy as np
 from typer import Argument, Option
 
-from jaxminimax.cli.console import MAX_LINES, progress, say, say_table
+from jaxminimax.cli.console import MAX_LINES, say, say_table
 from jaxminimax.cli.options import FileOptions, with_file_options
 from jaxminimax.cli.reading import Table, read_table
+from jaxminimax.cli.reading.ids import Labels
 from jaxminimax.cli.writing import (
     PICTURES,
     TABLES,
-    Labels,
     drafts,
     key_columns,
     load_plots,
@@ -20,6 +20,7 @@ from jaxminimax.cli.writing import (
     write_picture,
     write_table,
 )
+from jaxminimax.host.progress import progress
 
 
 @with_file_options
@@ -62,7 +63,7 @@ def forecast(
     options: FileOptions,
 ) -> None:
     """Forecasts each series, with intervals, and reports how well its past was predicted."""
-    from jaxminimax.cli.forecasting import Job, forecast_table  # Other commands need none of it.
+    from jaxminimax.cli.forecast_job import Job, forecast_table
 
     job = Job.checked(horizon, season, level or [80, 95], freq, caution, options.file_order)
     output = output or Path(f"{file.stem}-forecast.csv")

@@ -11,14 +11,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray, UInt32
 
-from jaxminimax.games.contract import Law
-from jaxminimax.scans import squared_norm
+from jaxminimax.games.algebra import squared_norm
+from jaxminimax.games.rules import Law
 
 # Up to this many points, choosing by comparisons beats a gather.
 _FEW = 8
 
 
-class Dice(NamedTuple):
+class Sfc32(NamedTuple):
     """An array of independent generators. Each gives one number a throw."""
 
     a: UInt32[Array, "..."]
@@ -31,35 +31,35 @@ class Dice(NamedTuple):
         a, b, c = jax.random.bits(key, (3, *shape), jnp.uint32)
         return cls(a, b, c, jnp.uint32(1))
 
-    def bits(self) -> tuple["Dice", UInt32[Array, "..."]]:
+    def bits(self) -> tuple["Sfc32", UInt32[Array, "..."]]:
         a, b, c, counter = self
         word = a + b + counter
-        return Dice(b ^ (b >> 9), c + (c << 3), ((c << 21) | (c >> 11)) + word, counter + 1), word
+        return Sfc32(b ^ (b >> 9), c + (c << 3), ((c << 21) | (c >> 11)) + word, counter + 1), word
 
-    def uniform(self, dtype: Any) -> tuple["Dice", Array]:
+    def uniform(self, dtype: Any) -> tuple["Sfc32", Array]:
         """Numbers strictly between 0 and 1, which are the same in float32 and float64."""
-        dice, word = self.bits()
-        return dice, ((word >> 9).astype(jnp.int32).astype(dtype) + 0.5) * 2.0**-23
+        generator, word = self.bits()
+        return generator, ((word >> 9).astype(jnp.int32).astype(dtype) + 0.5) * 2.0**-23
 
-    def sample(self, law: Law) -> tuple["Dice", Array]:
+    def sample(self, law: Law) -> tuple["Sfc32", Array]:
         """One of the law's points. One with no probability is never drawn."""
         points, probabilities = law
-        dice, uniform = self.uniform(probabilities.dtype)
+        generator, uniform = self.uniform(probabilities.dtype)
         if len(points) > _FEW:
             edges = jnp.cumsum(probabilities)
-            return dice, points[jnp.sum(edges[:-1] <= uniform * edges[-1])]
+            return generator, points[jnp.sum(edges[:-1] <= uniform * edges[-1])]
         point, rest = points[0], uniform
         for k in range(1, len(points)):
             rest = rest - probabilities[k - 1]
             point = jnp.where((rest >= 0) & (probabilities[k] > 0), points[k], point)
-        return dice, point
+        return generator, point
 
-    def in_ball(self, dtype: Any) -> tuple["Dice", Array]:
+    def in_ball(self, dtype: Any) -> tuple["Sfc32", Array]:
         """A point of the generators' shape, uniform in the unit ball."""
-        dice, uniform = self.uniform(dtype)
+        generator, uniform = self.uniform(dtype)
         if uniform.size == 1:
-            return dice, 2 * uniform - 1
+            return generator, 2 * uniform - 1
         normal = jax.lax.erf_inv(2 * uniform - 1)
-        dice, spare = dice.uniform(dtype)
+        generator, spare = generator.uniform(dtype)
         radius = spare.reshape(-1)[0] ** (1 / uniform.size)
-        return dice, normal * (radius * jax.lax.rsqrt(squared_norm(normal)))
+        return generator, normal * (radius * jax.lax.rsqrt(squared_norm(normal)))

@@ -5,6 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxminimax.games.recursions import alpha_step
 from jaxminimax.scans import Total, sweep
 
 
@@ -14,17 +15,9 @@ def round_numbers(horizon: int, dtype: Any) -> Float[Array, " T"]:
 
 
 def alphas(horizon: int, dtype: Any) -> Float[Array, " T"]:
-    """The solution of `alpha_T = 1/T`, `alpha_{t-1} = alpha_t + alpha_t^2`, at index `t - 1`.
-
-    As written, that recursion stalls in float32, where `alpha^2` is lost beside `alpha`. The sweep
-    runs on `v_t = 1/alpha_t - t` instead, which is a sum of positive terms.
-    """
-
-    def step(v: Total, t: Array) -> tuple[Total, Array]:
-        return v.plus(1 / (t + 1 + v.value)), 1 / (t + v.value)
-
+    """alpha_t, at index `t - 1`."""
     last = Total.of(jnp.zeros((), dtype))
-    return sweep(step, last, round_numbers(horizon, dtype), reverse=True)[1]
+    return sweep(alpha_step, last, round_numbers(horizon, dtype), reverse=True)[1]
 
 
 def surprise(t: Array, total: Array, y: Array) -> Array:

@@ -1,14 +1,17 @@
 """One round of regression, once its move is known: the score, and what the adversary may do."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxminimax.games.contract import Law
+from jaxminimax.games.algebra import squared_norm
 from jaxminimax.games.records import Entry, Ledger
-from jaxminimax.games.single_shot import into_ball, sphere_law, squared_ratio, within_ball
-from jaxminimax.scans import squared_norm
+from jaxminimax.games.single_shot import (
+    BallDomain,
+    squared_ratio,
+    within_ball,
+)
 
 
 class Round(NamedTuple):
@@ -54,13 +57,8 @@ class Round(NamedTuple):
             unclipped=within_ball(squared_ratio(jnp.where(scored, self.move, 0), self.bound)),
         )
 
-    def law(self) -> Law:
-        """Two labels on the edge of the domain, with the clipped prediction as their mean."""
-        points, probabilities = sphere_law(self.move / jnp.where(self.bound > 0, self.bound, 1))
-        return Law(self.centre[None] + self.bound * points, probabilities)
-
-    def legal(self, u: Array) -> Array:
-        return self.centre + self.bound * into_ball(u)
+    def domain(self) -> BallDomain:
+        return BallDomain(self.centre, self.bound, self.move)
 
 
 def clipped(move: Array, bound: Array) -> Array:
@@ -106,3 +104,11 @@ def check_offset(offset: Array, y: Array) -> None:
         raise ValueError(
             f"a round's offset has shape {offset.shape}, but its label has shape {y.shape}"
         )
+
+
+def checked_features(x: Any, dim: int) -> Float[Array, " d"]:
+    """What is revealed before a round with no horizon, checked for its shape."""
+    if x is None or jnp.shape(x) != (dim,):
+        got = "none" if x is None else f"shape {jnp.shape(x)}"
+        raise ValueError(f"each round needs its features as x, of shape ({dim},); got {got}")
+    return x

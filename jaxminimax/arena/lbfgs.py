@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from jaxminimax.games.arrays import choose
+from jaxminimax.games.trees import choose
 
 _DECREASE, _CURVATURE = 1e-4, 0.9
 _MOST_TRIALS = 12

@@ -1,7 +1,8 @@
 """The three recursions of the state-space form, one round each.
 
-`learn` runs forwards and `look_back` backwards, and neither sees an outcome. `follow` then plays.
-States are held as they stand after a round's outcome, so a round's elapsed time may arrive with it.
+`covariance_step` runs forwards and `backward_step` backwards, and neither sees an outcome.
+`filter_step` then plays. States are held as they stand after a round's outcome, so a round's
+elapsed time may arrive with it.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxminimax.games.arrays import choose
+from jaxminimax.games.algebra import dot, outer
+from jaxminimax.games.recursions import r_step
 from jaxminimax.games.tracking.covariances import (
     Covariance,
     compacted,
@@ -22,12 +24,12 @@ from jaxminimax.games.tracking.covariances import (
     without_update,
 )
 from jaxminimax.games.tracking.models import Dynamics, Model
-from jaxminimax.games.tracking.polynomials import spike
-from jaxminimax.games.tracking.rounds import Signals, eliminate
-from jaxminimax.scans import dot, outer
+from jaxminimax.games.tracking.polynomials import extrapolation_gain
+from jaxminimax.games.tracking.signals import Signals
+from jaxminimax.games.trees import choose
 
 
-class Knowledge(NamedTuple):
+class CovarianceState(NamedTuple):
     """What the filters know between rounds. It depends on when outcomes came, not on their values.
 
     Attributes:
@@ -63,19 +65,19 @@ class Gains(NamedTuple):
     scored: Bool[Array, ""]
 
 
-class Lesson(NamedTuple):
-    """A round's gains if its outcome is observed, and the knowledge after it either way.
+class CovarianceStep(NamedTuple):
+    """A round's gains if its outcome is observed, and the covariances after it either way.
 
     `sound` is whether `0 <= f <= 1` and the variances are neither negative nor mere rounding.
     """
 
     gains: Gains
-    locates: Bool[Array, ""]
+    is_diffuse: Bool[Array, ""]
     sound: Bool[Array, ""]
-    if_observed: Knowledge
-    if_missing: Knowledge
+    if_observed: CovarianceState
+    if_missing: CovarianceState
 
-    def given(self, observed: Array | None) -> tuple[Knowledge, Gains]:
+    def given(self, observed: Array | None) -> tuple[CovarianceState, Gains]:
         """A missing outcome has gains of zero. None means that none can be missing."""
         after, gains = self.if_observed, self.gains
         if observed is not None:
@@ -102,12 +104,12 @@ class Estimate(NamedTuple):
         return Estimate(self.anchor + outer(level, amount), self.offset)
 
 
-def first_knowledge(model: Model) -> Knowledge:
+def first_covariances(model: Model) -> CovarianceState:
     covariance, free = model.start()
     covariance = scaled(covariance, 1 / (1 + model.lam))
     ages = jnp.full(max(model.depth - 1, 0), jnp.inf, model.lam.dtype)
     twin = None if model.scale is None else covariance
-    return Knowledge(covariance, twin, free, ages, jnp.zeros((), jnp.int32))
+    return CovarianceState(covariance, twin, free, ages, jnp.zeros((), jnp.int32))
 
 
 def first_estimate(model: Model, zero: Array) -> Estimate:
@@ -121,44 +123,49 @@ def stored_anchor(model: Model, gain: Array, observed: Array | None) -> Array | 
 
 
 def restored_anchor(model: Model, stored: Array | None) -> Array:
-    return spike((), model.lift) if stored is None else stored
+    return extrapolation_gain((), model.lift) if stored is None else stored
 
 
-def learn(model: Model, knowledge: Knowledge, dynamics: Dynamics) -> Lesson:
+def covariance_step(
+    model: Model, covariances: CovarianceState, dynamics: Dynamics
+) -> CovarianceStep:
     """Sweep 1: a round of the Kalman filter's covariance recursion, and of the anchor's."""
     transition, observation, noise, elapsed = dynamics
     rho, noise = model.observation_noise, scaled(noise, 1 / (1 + model.lam))
-    ages, seen = knowledge.ages + elapsed, knowledge.seen
-    search = model.search(knowledge.free, dynamics, ages, seen)
+    ages, seen = covariances.ages + elapsed, covariances.seen
+    diffuse = model.diffuse_update(covariances.free, dynamics, ages, seen)
 
     def kalman(covariance: Covariance, noise: Covariance) -> tuple:
         prior = predict_covariance(covariance, transition, noise, seen > 0 if model.waits else None)
         gain, precision, keep = kalman_gain(prior, observation, rho)
-        gain = jnp.where(search.locates, search.gain, gain)
+        gain = jnp.where(diffuse.is_diffuse, diffuse.gain, gain)
         posterior = update_covariance(prior, observation, rho, gain)
         return without_update(prior), posterior, gain, precision, keep
 
-    prior, posterior, gain, precision, keep = kalman(knowledge.covariance, noise)
+    prior, posterior, gain, precision, keep = kalman(covariances.covariance, noise)
     slack = jnp.finfo(keep.dtype).eps ** 0.5
     sound = (keep >= -slack) & (keep <= 1 + slack) & kept_its_digits(prior, posterior)
-    if model.scale is None or knowledge.anchor_covariance is None:
-        twin_prior, twin_posterior, anchor = None, None, spike(ages, model.lift)
-        warm = search.locates & (seen < model.order)
+    if model.scale is None or covariances.anchor_covariance is None:
+        twin_prior, twin_posterior, anchor = None, None, extrapolation_gain(ages, model.lift)
+        warm = diffuse.is_diffuse & (seen < model.order)
     else:
         twin_noise = scaled(noise, model.scale)
-        twin_prior, twin_posterior, anchor, *_ = kalman(knowledge.anchor_covariance, twin_noise)
-        warm = search.locates
+        twin_prior, twin_posterior, anchor, *_ = kalman(covariances.anchor_covariance, twin_noise)
+        warm = diffuse.is_diffuse
     scored = ~warm if model.warmup is None else seen >= model.warmup
-    precision, keep = jnp.where(search.locates, 0, precision), jnp.where(search.locates, 1, keep)
+    precision, keep = (
+        jnp.where(diffuse.is_diffuse, 0, precision),
+        jnp.where(diffuse.is_diffuse, 1, keep),
+    )
 
     new_ages = jnp.concatenate([jnp.zeros_like(ages, shape=1), ages])[:-1]
     new_seen = jnp.minimum(seen + 1, max(model.depth, model.warmup or 0, 1))
-    return Lesson(
+    return CovarianceStep(
         Gains(gain, jnp.asarray(anchor), precision, keep, scored),
-        search.locates,
+        diffuse.is_diffuse,
         sound,
-        Knowledge(posterior, twin_posterior, search.if_observed, new_ages, new_seen),
-        Knowledge(prior, twin_prior, search.if_missing, ages, seen),
+        CovarianceState(posterior, twin_posterior, diffuse.if_observed, new_ages, new_seen),
+        CovarianceState(prior, twin_prior, diffuse.if_missing, ages, seen),
     )
 
 
@@ -171,12 +178,12 @@ def round_form(dynamics: Dynamics, gains: Gains) -> tuple[Array, Array, Array]:
     return dynamics.transition - outer(gains.anchor, u), gains.kalman - gains.anchor, u
 
 
-def look_back(future: Array, dynamics: Dynamics, gains: Gains) -> tuple[Array, Array, Array]:
-    """Sweep 2: from the quadratic form Q_t on the offset to Q_{t-1}, c_t and the lean's weights."""
+def backward_step(future: Array, dynamics: Dynamics, gains: Gains) -> tuple[Array, Array, Array]:
+    """Sweep 2: from the quadratic form Q_t on the offset to Q_{t-1}, c_t and the move's weights."""
     psi, gamma, u = round_form(dynamics, gains)
     pull = dot(future, gamma)
     c = gains.keep + dot(gamma, pull)
-    past, g = eliminate(dot(psi.T, dot(future, psi)), dot(pull, psi), c, u)
+    past, g = r_step(dot(psi.T, dot(future, psi)), dot(pull, psi), c, u)
     return (past + past.T) / 2, c, u + g
 
 
@@ -185,20 +192,20 @@ def stopping_cost(
 ) -> Array:
     """What a round adds to regret beyond its term, where `future` is Q and `fit` is f.
 
-    That is `look_back`'s form on the offset `before` the round, less Q on the one `after` it. It is
-    written in `1 - c`, since after a long gap the form itself is a difference of huge numbers.
+    That is `backward_step`'s form on the offset `before` the round, less Q on the one `after` it.
+    It is written in `1 - c`, since after a long gap that form is a difference of huge numbers.
     """
     psi, gamma, u = round_form(dynamics, gains)
     pull, carried, reach = dot(future, gamma), dot(psi, before), dot(u, before)
     slack, pulled = fit - dot(gamma, pull), dot(pull, carried)
-    lean = pulled + slack * reach
-    at_edge = lean * (lean - 2 * reach) + slack * reach**2
+    move = pulled + slack * reach
+    at_edge = move * (move - 2 * reach) + slack * reach**2
     played = jnp.where(slack <= 1, at_edge, pulled**2 / jnp.maximum(slack, 1))
     return played + jnp.sum(carried * dot(future, carried) - after * dot(future, after), axis=0)
 
 
-def follow(
-    estimate: Estimate, y: Array, dynamics: Dynamics, kalman: Array, anchor: Array, lean: Array
+def filter_step(
+    estimate: Estimate, y: Array, dynamics: Dynamics, kalman: Array, anchor: Array, move: Array
 ) -> tuple[Estimate, Signals]:
     """Play: a round of both filters, given their gains. It is linear in the estimate and `y`."""
     state, offset = (dot(dynamics.transition, part) for part in estimate)
@@ -207,4 +214,4 @@ def follow(
     innovation = z - dot(dynamics.observation, offset)
     pushed = outer(anchor, z)
     after = Estimate(state + pushed, offset + (outer(kalman, innovation) - pushed))
-    return after, Signals(centre, dot(lean, estimate.offset), z, innovation)
+    return after, Signals(centre, dot(move, estimate.offset), z, innovation)

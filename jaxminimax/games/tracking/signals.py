@@ -5,50 +5,30 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxminimax.games.algebra import outer, squared_norm
 from jaxminimax.games.arrays import slope_of
-from jaxminimax.games.contract import Law
 from jaxminimax.games.records import Entry
 from jaxminimax.games.single_shot import (
-    free_move,
-    into_ball,
-    sphere_law,
+    BallDomain,
     squared_ratio,
     within_ball,
 )
-from jaxminimax.scans import outer, squared_norm
 
 
 class Signals(NamedTuple):
-    """What a strategy's filter gives in a round. The prediction is `centre + lean`.
+    """What a strategy's filter gives in a round. The prediction is `centre + move`.
 
     Attributes:
         centre: The middle of the round's domain.
-        lean: How far from there the strategy predicts.
+        move: How far from there the strategy predicts.
         z: The outcome less `centre`, which is what the domain bounds.
         innovation: The error of the comparator's Kalman filter.
     """
 
     centre: Array
-    lean: Array
+    move: Array
     z: Array
     innovation: Array
-
-
-def eliminate(
-    past: Float[Array, "n n"], b: Float[Array, " n"], c: Float[Array, ""], u: Float[Array, " n"]
-) -> tuple[Float[Array, "n n"], Float[Array, " n"]]:
-    """One step of the R_t recursion: solves a round's single-shot game for every history at once.
-
-    With history `s`, outcome `y` and `R_t = [[past, b], [b', c]]`, the domain bounds `y + u's`.
-    If `c >= 0` the adversary goes to the domain's edge, and otherwise it plays our prediction.
-
-    Returns:
-        `R_{t-1}`, and the weights `g` of the prediction `g's`.
-    """
-    edge = jnp.maximum(c, 0)
-    w = b - edge * u
-    g = free_move(c, w)
-    return past + outer(w, g) - outer(edge * u, u), g
 
 
 class Comparator(NamedTuple):
@@ -64,13 +44,13 @@ class Comparator(NamedTuple):
     fit: Array
     counts: Any = None
 
-    def charge(self, signals: Signals, c: Array, scored: Array) -> Float[Array, ""]:
+    def term(self, signals: Signals, c: Array, scored: Array) -> Float[Array, ""]:
         pivot = _pivot(self.fit)
         fitted = pivot * squared_norm(signals.innovation)
         fitted += (self.fit - pivot) * squared_norm(signals.z)
         # A round that does not count costs only rounding, though another penalty would charge it.
         if_scored = jnp.where(self.counts, fitted, slope_of(fitted))
-        if_unscored = jnp.where(self.counts, fitted + settled(signals, c), 0)
+        if_unscored = jnp.where(self.counts, fitted + warmup_surplus(signals, c), 0)
         return jnp.where(scored > 0, if_scored, if_unscored)
 
 
@@ -87,14 +67,14 @@ def _pivot(fit: Array) -> Array:
     return jnp.maximum(fit, jnp.finfo(fit.dtype).eps ** 0.5)
 
 
-def settled(signals: Signals, c: Array) -> Float[Array, ""]:
+def warmup_surplus(signals: Signals, c: Array) -> Float[Array, ""]:
     """What a warm-up round settles, which is the comparator's too, since the game begins later.
 
-    It is term less loss, written so that it is exactly zero where c = 1 and there is no lean.
+    It is term less loss, written so that it is exactly zero where c = 1 and there is no move.
     """
-    error = signals.z - signals.lean
-    leaning = jnp.maximum(c, 0) * jnp.sum(signals.lean * (signals.z + error))
-    return (c - 1) * squared_norm(error) + leaning
+    error = signals.z - signals.move
+    moving = jnp.maximum(c, 0) * jnp.sum(signals.move * (signals.z + error))
+    return (c - 1) * squared_norm(error) + moving
 
 
 def entry_of(signals: Signals, c: Array, scored: Array, bound: Array) -> Entry:
@@ -103,8 +83,8 @@ def entry_of(signals: Signals, c: Array, scored: Array, bound: Array) -> Entry:
     `c` and the weight `scored`, 0 or 1, are scalars or have the outcome's shape. They multiply
     rather than select, so that a NaN outcome is noticed in unscored rounds too.
     """
-    z, lean = scored * signals.z, scored * signals.lean
-    squared_error = (z - lean) ** 2
+    z, move = scored * signals.z, scored * signals.move
+    squared_error = (z - move) ** 2
     edge = jnp.maximum(c, 0)
     squared_scale = squared_ratio(z, bound)
     loss = jnp.sum(squared_error)
@@ -115,7 +95,7 @@ def entry_of(signals: Signals, c: Array, scored: Array, bound: Array) -> Entry:
         allowance=jnp.max(scored * edge) * bound**2,
         squared_scale=squared_scale,
         in_domain=within_ball(squared_scale),
-        unclipped=within_ball(squared_ratio(lean, bound)),
+        unclipped=within_ball(squared_ratio(move, bound)),
     )
 
 
@@ -124,9 +104,6 @@ def scored_loss(prediction: Array, y: Array, scored: Array) -> Float[Array, ""]:
     return jnp.sum(jnp.where(scored > 0, y - prediction, 0) ** 2)
 
 
-def hardest_law(signals: Signals, c: Array, bound: Array) -> Law:
-    """The maximin law: the prediction is its mean, wherever the domain allows that."""
-    mean = signals.lean / jnp.where(bound > 0, bound, 1)
-    points, probabilities = sphere_law(mean)
-    points = jnp.where(jnp.max(c) >= 0, points, into_ball(mean)[None])
-    return Law(signals.centre[None] + bound * points, probabilities)
+def ball_of(signals: Signals, c: Array, bound: Array) -> BallDomain:
+    """The round's domain. Where `c` is negative the adversary plays our prediction."""
+    return BallDomain(signals.centre, bound, signals.move, jnp.max(c) >= 0)

@@ -1,16 +1,42 @@
-"""What a tracking game refuses before it looks at a number: shapes, sizes and combinations."""
+"""A tracking game's fields, and what it refuses unseen: shapes, sizes and combinations."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import equinox as eqx
 import numpy as np
+from jaxtyping import Array, Bool, Float
 
 from jaxminimax.games.arrays import as_float
-from jaxminimax.games.tracking.forms import Banded, Bounded, Innovations, Smooth, StateSpace
-from jaxminimax.games.tracking.matrices import BANDWIDTH_LIMIT, DENSE_LIMIT
+from jaxminimax.games.contract import Game
+from jaxminimax.games.tracking.bands import BANDWIDTH_LIMIT, DENSE_LIMIT
+from jaxminimax.games.tracking.forms import (
+    Banded,
+    Bounded,
+    Domain,
+    Innovations,
+    Penalty,
+    Smooth,
+    StateSpace,
+)
 
-if TYPE_CHECKING:
-    from jaxminimax.games.tracking.game import Tracking
+
+class Description(Game):
+    """The fields of `Tracking`, which the modules that solve it read."""
+
+    horizon: int | None = eqx.field(static=True)
+    lam: Float[Array, ""]
+    penalty: Penalty
+    domain: Domain
+    bound: Float[Array, "*T"]
+    warmup: int | None = eqx.field(static=True)
+    missing: Bool[Array, " T"] | None
+    elapsed: Float[Array, " T"] | None
+    gapless: bool = eqx.field(static=True)
+
+    @property
+    def gaps(self) -> bool:
+        """Whether an outcome may be missing."""
+        return not self.gapless if self.horizon is None else self.missing is not None
 
 
 def as_form(name: str, value: Any, forms: tuple[type, ...], horizon: int | None) -> Any:
@@ -39,7 +65,7 @@ def check_elapsed(penalty: Any, shape: tuple[int, ...]) -> None:
         raise ValueError(f"each round takes one elapsed time, got shape {shape} for a round")
 
 
-def check_shapes(game: "Tracking") -> None:
+def check_shapes(game: Description) -> None:
     """Raises `ValueError` unless the game's parts fit each other."""
     if game.lam.ndim:
         raise ValueError(f"lam must be a scalar, got shape {game.lam.shape}; use jax.vmap")
@@ -72,7 +98,7 @@ def _check_innovations(penalty: Any, domain: Innovations) -> None:
     _check_shape("the domain's scale", domain.scale, (), (states,))
 
 
-def _check_stream(game: "Tracking") -> None:
+def _check_stream(game: Description) -> None:
     penalty, domain = game.penalty, game.domain
     if game.missing is not None:
         raise ValueError("a stream takes no mask of missing rounds: play NaN in its gaps")
@@ -90,7 +116,7 @@ def _check_stream(game: "Tracking") -> None:
         )
 
 
-def _check_rows(game: "Tracking", horizon: int) -> None:
+def _check_rows(game: Description, horizon: int) -> None:
     _check_shape("bound", game.bound, (), (horizon,))
     for name, form in (("penalty", game.penalty), ("domain", game.domain)):
         if isinstance(form, Banded):

@@ -10,19 +10,20 @@ import numpy as np
 from typer import Argument, Option
 
 import jaxminimax as jm
-from jaxminimax.cli import matches
-from jaxminimax.cli.console import progress, say, say_table
-from jaxminimax.cli.matches import ADVERSARIES, RIVALS, SEARCH, STRATEGY, Score
+from jaxminimax.cli import simulate_job
+from jaxminimax.cli.console import say, say_table
+from jaxminimax.cli.reading.ids import Labels
+from jaxminimax.cli.simulate_job import ADVERSARIES, RIVALS, SEARCH, STRATEGY, Score
 from jaxminimax.cli.writing import (
     PICTURES,
     TABLES,
-    Labels,
     drafts,
     load_plots,
     plot_path,
     write_picture,
     write_table,
 )
+from jaxminimax.host.progress import progress
 
 MAX_ROUNDS, MAX_GAMES, MAX_DIM = 10**6, 10**9, 1000
 # On rounds times dim. A search keeps every round's state for each restart, so it takes fewer.
@@ -105,7 +106,7 @@ def simulate(
     plot = plot_path(plot, no_plot, Path(f"{game}-regret.png"))
     given = {"lam": lam, "order": order, "domain_order": domain_order, "dim": dim}
     settings = _settings(game, given | {"weight": weight, "ridge": ridge, "bound": bound})
-    adversaries = matches.listed(adversary or ["maximin", "random"])
+    adversaries = simulate_job.listed(adversary or ["maximin", "random"])
     numbers = _size(game, rounds, settings.get("dim", 1), adversaries)
 
     with drafts((output, TABLES), (plot, PICTURES)) as (table_draft, plot_draft):
@@ -114,15 +115,17 @@ def simulate(
         key = jax.random.key(seed)
         with progress("Solving"):
             played = _game(game, rounds, settings, seed)
-            names = matches.listed(learner or [STRATEGY, *USUAL_RIVALS[game]])
-            learners = {name: matches.learner_named(name, played) for name in names}
+            names = simulate_job.listed(learner or [STRATEGY, *USUAL_RIVALS[game]])
+            learners = {name: simulate_job.learner_named(name, played) for name in names}
             strategy = jm.solve(played)
-            samples = max(2, matches.batch_size(BRACKET_GAMES, numbers))
+            samples = max(2, simulate_job.batch_size(BRACKET_GAMES, numbers))
             bracket = None if jm.is_exact(strategy) else jm.bracket(strategy, key, samples)
-        size = matches.batch_size(games, numbers)
+        size = simulate_job.batch_size(games, numbers)
         with progress("Playing", len(adversaries) * len(learners) * games) as advance:
             scores = {
-                (them, us): matches.play_match(strategy, player, them, key, games, size, advance)
+                (them, us): simulate_job.play_match(
+                    strategy, player, them, key, games, size, advance
+                )
                 for them in adversaries
                 for us, player in learners.items()
             }
@@ -243,7 +246,7 @@ def _draw(
         games = next(iter(own.values())).games
         plot.regret(
             {us: score.curve for us, score in own.items()},
-            matches.stage_ends(rounds),
+            simulate_job.stage_ends(rounds),
             value=value,
             value_name=value_name,
             title=f"Against {adversary}" + f": the mean of {games:,} games" * (games > 1),

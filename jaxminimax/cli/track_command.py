@@ -7,14 +7,14 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from typer import Argument, Option
 
-from jaxminimax.cli.console import MAX_LINES, progress, say, say_table
+from jaxminimax.cli.console import MAX_LINES, say, say_table
 from jaxminimax.cli.options import FileOptions, with_file_options
 from jaxminimax.cli.reading import Table, read_table
-from jaxminimax.cli.tracker import Tracked, Tracker
+from jaxminimax.cli.reading.ids import Labels
+from jaxminimax.cli.track_job import Tracked, Tracker
 from jaxminimax.cli.writing import (
     PICTURES,
     TABLES,
-    Labels,
     drafts,
     key_columns,
     load_plots,
@@ -23,6 +23,7 @@ from jaxminimax.cli.writing import (
     write_table,
 )
 from jaxminimax.data import NILE
+from jaxminimax.host.progress import progress
 
 MAX_SERIES = 200_000
 MAX_FIXED_HORIZON = 100_000

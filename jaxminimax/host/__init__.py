@@ -1,0 +1,1 @@
+"""What touches the machine rather than the numbers: files, the terminal and installed extras."""
