@@ -27,7 +27,7 @@ def run(report: Report) -> None:
     values = np.array([jm.solve(game).value for game in games])
     found = [worst_for_kalman(game) for game in games]
     moves, series = np.array([(one.predictions, one.outcomes) for one in found]).swapaxes(0, 1)
-    theirs = np.array(list(map(tracking_regret, moves, series, lams, strict=False)))
+    theirs = np.array(list(map(tracking_regret, moves, series, lams, strict=True)))
     ours = np.array([one.strategy_regret for one in found])
     report.check(np.abs(np.diff(series)) <= 1 + ROUNDING, "no series changes by more than 1")
     report.check(ours <= values * (1 + ROUNDING), "our regret stays within the guarantee")

@@ -200,7 +200,7 @@ class _Kernel:
         repeats = Memory.new(writer, BOOL, 1, 1)
         repeats.store(writer.test("sgt", tile, 1))
         states = [(*pair, x.size) for *pair, x in zip(block.kept, before, job.init, strict=True)]
-        for pair in [*states, *map(stretches, block.rows, job.rows, strict=False)]:
+        for pair in [*states, *map(stretches, block.rows, job.rows, strict=True)]:
             with writer.when(repeats.load()):
                 repeats.store(
                     op("eq", Value(self.libc("i32", "memcmp", *pair), np.dtype("i4")), np.int32(0))

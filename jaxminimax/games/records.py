@@ -34,7 +34,7 @@ class Entry(NamedTuple):
     def total(self) -> "Entry":
         """The entry as the output of a loop's step, which the loop then merges over its rounds."""
         merges = ("sum", "sum", "sum", "sum", "max", "all", "all")
-        return Entry(*map(Merged, self, merges, strict=False))  # pyright: ignore
+        return Entry(*map(Merged, self, merges, strict=True))  # pyright: ignore
 
 
 class Ledger(NamedTuple):

@@ -199,7 +199,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, loop: Loop) -> list[An
     sources, targets = list(compress(loop.outputs, given)), list(compress(loop.inputs, linear))
     pulled = loop.vmap(
         pull_back, [*loop.inputs, *map(everywhere, sources)], list(map(everywhere, targets))
-    )(*values, *map(for_first_series, compress(cotangents, given), sources, strict=False))
+    )(*values, *map(for_first_series, compress(cotangents, given), sources, strict=True))
     sums = [jnp.sum(x, shared_axes(port)) for x, port in zip(pulled, targets, strict=True)]
     return fill(linear, sums, [None] * len(operands))
 

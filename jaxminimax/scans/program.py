@@ -198,7 +198,7 @@ class Loop:
                 self.reverse,
                 unroll,
             )
-            return carry + list(map(merge_rounds, self.merges, outputs, strict=False))
+            return carry + list(map(merge_rounds, self.merges, outputs, strict=True))
 
         return self.vmap(one_series, self.inputs, self.outputs)(*operands)
 

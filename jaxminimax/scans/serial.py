@@ -101,8 +101,8 @@ def _compiled(
 
     job = Job(
         loop.step,
-        *loop.operands([*map(layout, loop.inputs, loop.step.in_avals, strict=False)]),
-        *loop.results([*map(layout, loop.outputs, loop.step.out_avals, strict=False)]),
+        *loop.operands([*map(layout, loop.inputs, loop.step.in_avals, strict=True)]),
+        *loop.results([*map(layout, loop.outputs, loop.step.out_avals, strict=True)]),
         loop.length,
         loop.reverse,
         loop.batch,
