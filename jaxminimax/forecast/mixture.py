@@ -72,6 +72,7 @@ class Mixer(NamedTuple):
         """Before the first round, with `room` for a season that long."""
         zero, none, errors = jnp.zeros(()), jnp.zeros((), int), jnp.zeros(_MEMBERS)
         init = _over_views(jax.vmap(jm.Strategy.init, (0, None)), None, 0)
+        members = init(self.bank, errors[..., 0])
         return Mixture(
             t=none,
             observations=none,
@@ -80,7 +81,7 @@ class Mixer(NamedTuple):
             positive=zero == 0,
             peak=zero,
             seasons=jax.vmap(lambda: Seasons.blank(room), axis_size=2)(),
-            members=_share(init(self.bank, errors[..., 0])),
+            members=_with_covariances(members, _first_view(members)),
             errors=errors,
             terms=zero,
             scores=jnp.zeros(3),
@@ -124,7 +125,6 @@ class Mixer(NamedTuple):
         value = filled - origin
         both = jnp.stack([value, logarithm])
         views = jnp.where(seen, both[:, None] - offsets[..., 0], jnp.nan)
-        play = _over_views(jax.vmap(jm.Strategy.update, (0, 0, None)), None, _axes(state), 0)
         learn = jax.vmap(Seasons.update, (0, None, 0, None, None))
 
         scored, last = seen & begun, state.last - origin
@@ -139,7 +139,7 @@ class Mixer(NamedTuple):
             positive=positive,
             peak=jnp.where(seen, jnp.maximum(state.peak, logarithm), state.peak),
             seasons=learn(state.seasons, self.season_length, both, seen, state.t),
-            members=_share(play(self.bank, state.members, views)),
+            members=self._updated(state, views),
             errors=jnp.where(scored, kept * state.errors + jnp.abs(members - value), state.errors),
             terms=jnp.where(scored, kept * state.terms + 1, state.terms),
             scores=state.scores + jnp.where(scored, squares, 0),
@@ -151,6 +151,13 @@ class Mixer(NamedTuple):
         results = self._each(jm.Strategy.result, state)
         return results.regret.ravel()[member], results.certificate.guarantee.ravel()[member]
 
+    def _updated(self, state: Mixture, views: Float[Array, "2 profiles"]) -> jm.State:
+        """Covariances depend only on the gaps, so they are worked out for one view alone."""
+        update, axes = jax.vmap(jm.Strategy.update, (0, 0, None)), _axes(state)
+        members = _over_views(update, None, axes, 0)(self.bank, state.members, views)
+        first = _with_covariances(_first_view(members), state.members)
+        return _with_covariances(members, update(self.bank, first, views[0, 0]))
+
     def _offsets(self, state: Mixture, steps: int) -> Float[Array, "2 profiles steps"]:
         return jax.vmap(lambda own: own.offsets(self.season_length, steps))(state.seasons)
 
@@ -159,10 +166,13 @@ class Mixer(NamedTuple):
         return _over_views(jax.vmap(function), None, _axes(state))(self.bank, state.members)
 
 
-def _share(members: jm.State) -> jm.State:
-    """Keeps each model's covariances once: all views have the same gaps, so theirs are equal."""
-    covariances = jax.tree.map(lambda leaf: leaf[0, 0], members.memory.covariances)
-    return members._replace(memory=members.memory._replace(covariances=covariances))
+def _first_view(members: jm.State) -> jm.State:
+    return jax.tree.map(lambda leaf: leaf[0, 0], members)
+
+
+def _with_covariances(members: jm.State, source: jm.State) -> jm.State:
+    """Each model's covariances are kept once, since all views have the same gaps."""
+    return members._replace(memory=members.memory._replace(covariances=source.memory.covariances))
 
 
 def _axes(state: Mixture) -> Any:

@@ -201,7 +201,8 @@ def stopping_cost(
     move = pulled + slack * reach
     at_edge = move * (move - 2 * reach) + slack * reach**2
     played = jnp.where(slack <= 1, at_edge, pulled**2 / jnp.maximum(slack, 1))
-    return played + jnp.sum(carried * dot(future, carried) - after * dot(future, after), axis=0)
+    change = carried * dot(future, carried) - after * dot(future, after)
+    return played + dot(jnp.ones_like(u), change)
 
 
 def filter_step(
