@@ -7,7 +7,6 @@ from pathlib import Path
 import jax
 import pytest
 
-import jaxminimax as jm
 from jaxminimax.scans import engines
 from jaxminimax.scans.primitive import loop_p
 from jaxminimax.scans.program import blank
@@ -41,10 +40,9 @@ def test_examples_run_and_lower_for_cuda(page, tmp_path, monkeypatch):
             exec(compile(example, page.name, "exec"), names)
         # Only its loops make a program for a GPU differ from one for a CPU.
         for x64, loop, types in list(loops):
-            for engine in ("auto", "accelerator"):
-                with jax.enable_x64(x64), jm.engine(engine):
-                    traced = jax.jit(functools.partial(loop_p.bind, loop=loop)).trace(*types)
-                    traced.lower(lowering_platforms=("cuda",))
+            with jax.enable_x64(x64):
+                traced = jax.jit(functools.partial(loop_p.bind, loop=loop)).trace(*types)
+                traced.lower(lowering_platforms=("cuda",))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -15,26 +15,21 @@ from jaxminimax.forecast import Forecaster, batches
 ROUNDS, SERIES = 173, 59
 
 
-@pytest.fixture(params=["auto", "accelerator"])
-def lowered(request):
-    def text(function, *args):
-        with jm.engine(request.param):
-            return jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",)).as_text()
-
-    return text
+def lowered(function, *args):
+    with jm.engine("auto"):
+        return jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",)).as_text()
 
 
 def written_for_each_round(text):
-    """How many arrays that a kernel or a loop writes have a row for each round of each series."""
-    kernels = re.findall(r"custom_call @mosaic_gpu.*-> (.*)", text)
+    """How many arrays that a loop writes have a row for each round of each series."""
     updates = set(re.findall(r"dynamic_update_slice.*-> (.*)", text))
-    shapes = re.findall(r"tensor<([\dx]*)", " ".join([*kernels, *updates]))
+    shapes = re.findall(r"tensor<([\dx]*)", " ".join(updates))
     sizes = (math.prod(map(int, shape.split("x")[:-1])) for shape in shapes)
     return sum(size % SERIES == 0 and size > ROUNDS * SERIES / 2 for size in sizes)
 
 
 @pytest.mark.parametrize("keep", [(), ("outcomes",)])
-def test_simulate_keeps_only_what_was_asked_for(lowered, keep):
+def test_simulate_keeps_only_what_was_asked_for(keep):
     strategy = jm.solve(jm.Tracking(ROUNDS, 3.0))
     games = jax.vmap(lambda key: jm.simulate(strategy, key=key, keep=keep))
     text = lowered(games, jax.random.split(jax.random.key(0), SERIES))
@@ -42,7 +37,7 @@ def test_simulate_keeps_only_what_was_asked_for(lowered, keep):
 
 
 @pytest.mark.parametrize("kind", ["tracking", "drift", "head"])
-def test_a_layer_keeps_only_its_outputs(lowered, kind):
+def test_a_layer_keeps_only_its_outputs(kind):
     x = jnp.ones((SERIES, ROUNDS, 2))
     layer, inputs = {
         "tracking": lambda: (nn.TrackingLayer(2), [x]),

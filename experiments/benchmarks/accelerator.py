@@ -1,4 +1,4 @@
-"""The jobs that matter on a GPU: the kernels, beside XLA alone, plain JAX and a copy."""
+"""The jobs that matter on a GPU: the engines, beside plain JAX and a copy."""
 
 import functools
 import time
@@ -46,12 +46,11 @@ def _row(
 ) -> list[str]:
     """Times a job whose last argument is its data. The rivals may take a `plan` as their first."""
     start = time.perf_counter()
-    calls = {"kernels": _compiled("auto", ours, arguments)}
-    jax.block_until_ready(calls["kernels"]())
+    calls = {"ours": _compiled("auto", ours, arguments)}
+    jax.block_until_ready(calls["ours"]())
     first = time.perf_counter() - start
     theirs = arguments if plan is None else (plan, *arguments[1:])
-    jobs = {"XLA": ("accelerator", ours, arguments)}
-    jobs |= {f"plain {i}": ("plain", rival, theirs) for i, rival in enumerate(rivals)}
+    jobs = {f"plain {i}": ("plain", rival, theirs) for i, rival in enumerate(rivals)}
     with ThreadPoolExecutor() as pool:
         calls |= zip(jobs, pool.map(lambda job: _compiled(*job), jobs.values()), strict=True)
 
@@ -67,7 +66,7 @@ def _row(
     copy = {"copy": _compiled("plain", jnp.negative, [data])} if data.ndim == 2 else {}
     times = {key: 1e3 * timing.warm for key, timing in race(calls | copy, check).items()}
     best = min((t for key, t in times.items() if key.startswith("plain")), default=None)
-    cells = times["kernels"], times["XLA"], best, times.get("copy")
+    cells = times["ours"], best, times.get("copy")
     return [name, *("" if t is None else figure(t) for t in cells), f"{first:.1f}"]
 
 
@@ -146,5 +145,5 @@ def _rows(scale: float) -> Iterator[list[str]]:
 
 
 def report(scale: float) -> None:
-    header = ["Job", "`auto`", "`accelerator`", "Plain JAX", "A copy", "First call, s"]
+    header = ["Job", "Ours", "Plain JAX", "A copy", "First call, s"]
     print_table("On the default device, in ms", header, _rows(scale))

@@ -13,7 +13,7 @@ import jaxminimax as jm
 from experiments.benchmarks.interfaces import GAMES
 from experiments.benchmarks.measure import agree, print_table
 
-_ENGINES = ("auto", "accelerator")
+_ENGINES = ("auto", "accelerator") if jax.default_backend() == "cpu" else ("auto",)
 _SERIES = 37
 
 

@@ -1,5 +1,6 @@
 """Every game through every interface, and the features that are built on them."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -138,9 +139,12 @@ def _other_jobs(scale: float) -> Iterator[tuple[str, int, Call]]:
     online, labels = jm.solve(jm.Regression(None, dim=16)), x @ jnp.ones(16)
     yield "regression with no horizon, d = 16", len(x), lambda: jm.play(online, labels, x)
 
-    keys, short = jax.random.split(jax.random.key(0), 10 * series), jm.solve(jm.Tracking(100, 10.0))
-    games = jax.jit(jax.vmap(lambda key: jm.simulate(short, key=key, keep=()).regret))
-    yield f"`simulate`, {len(keys):,} games x 100", 100 * len(keys), lambda: games(keys)
+    keys = jax.random.split(jax.random.key(0), 20 * series)
+    for name in "Tracking", "Simplex, d = 3", "Ball, d = 3", "Regression, d = 16":
+        solved = jm.solve(GAMES[name][0](1000))
+        games = jax.jit(jax.vmap(lambda key, s=solved: jm.simulate(s, key=key, keep=()).regret))
+        label = f"`simulate`, {len(keys):,} games x 1,000: {name}"
+        yield label, 1000 * len(keys), functools.partial(games, keys)
 
     yield "`tune`, one series of 1,000", 1000, lambda: jm.tune(jm.Tracking(1000, 1.0), y[0])
 

@@ -1,4 +1,4 @@
-"""Compiles a scan to one kernel: `cpu.run` through LLVM, and `gpu.run` through Mosaic GPU.
+"""Compiles a scan to one CPU kernel, through LLVM. `cpu.run` is the way in.
 
-docs/engines.md explains how. Each backend is imported only when it is first needed.
+docs/engines.md explains how. llvmlite is imported only when the first kernel is needed.
 """

@@ -1,4 +1,4 @@
-"""What a backend must write: instructions on scalars or SIMD vectors, memory, and loops."""
+"""What a kernel is made of: instructions on scalars or SIMD vectors, memory, and loops."""
 
 import abc
 import dataclasses
@@ -88,8 +88,8 @@ class Writer(abc.ABC):
     """Writes a kernel. Instructions and predicates have LLVM's names.
 
     Attributes:
-        vector_bytes: The size of a SIMD register, or 0 if there are none.
-        fuses: Whether the device multiplies and adds in one instruction.
+        vector_bytes: The size of a SIMD register.
+        fuses: Whether the processor multiplies and adds in one instruction.
         unrolled: The most entries that an array may have, and the most on one axis, if it is to
             be held as scalars. Any other lives in memory, and is worked on by loops.
         scattered_loads: How many loads so far had lanes that were not neighbours in memory.
@@ -128,13 +128,13 @@ class Writer(abc.ABC):
     @abc.abstractmethod
     def when(self, condition: Scalar) -> AbstractContextManager[None]: ...
 
+    @abc.abstractmethod
     def ramp(self, step: int, lanes: int) -> Value:
-        """`step * lane`. Like `shuffle`, it is needed only with SIMD registers."""
-        raise NotImplementedError
+        """`step * lane`."""
 
+    @abc.abstractmethod
     def shuffle(self, a: Value, b: Value, picks: Any) -> Value:
         """The chosen lanes of `a` followed by `b`."""
-        raise NotImplementedError
 
     def index(self, x: Position | Scalar) -> Index:
         if isinstance(x, Index):

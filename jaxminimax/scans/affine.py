@@ -7,7 +7,6 @@ removes the rounding, which is large where a guess was far from the series' leve
 """
 
 import math
-from collections.abc import Callable
 from itertools import compress
 from typing import Any
 
@@ -19,10 +18,7 @@ from jaxtyping import Array
 
 from jaxminimax.scans.chunks import Chunks, Engine
 from jaxminimax.scans.jaxprs import is_smooth
-from jaxminimax.scans.primitive import bind_loop
 from jaxminimax.scans.program import Loop, Port, blank
-
-Join = Callable[[Array, Array], Array]
 
 _LARGEST_STATE = 64
 _SPARE_ENTRIES = 2**20  # The matrices may always take this much, and otherwise a part of the data.
@@ -43,7 +39,7 @@ def most_chunks(loop: Loop) -> int:
     return max(_SPARE_ENTRIES, data // 8) // (plans * size**2)
 
 
-def corrected(run: Engine, join: Join, span: int, loop: Loop, *operands: Array) -> list[Array]:
+def corrected(run: Engine, span: int, loop: Loop, *operands: Array) -> list[Array]:
     """Runs a loop that has `most_chunks` to spare, in chunks of `span` rounds."""
     chunks = Chunks(run, span, loop, operands)
     if not any(x.size for x in chunks.guess):
@@ -55,7 +51,7 @@ def corrected(run: Engine, join: Join, span: int, loop: Loop, *operands: Array) 
     def one_series(matrices: Array, *states: Array) -> list[Array]:
         unravel = ravel_pytree([x[0] for x in states[: loop.num_carry]])[1]
         starts, ends = (jax.vmap(lambda x: ravel_pytree(x)[0])(x) for x in loop.results(states))
-        errors = join(matrices[:-1], ends[:-1] - starts[1:])
+        errors = _joined(matrices[:-1], ends[:-1] - starts[1:])
         return jax.vmap(unravel)(ends.at[1:].add(jax.vmap(_times)(matrices[1:], errors)))
 
     ports = [Port(True, port.batched) for port in loop.results(loop.outputs)[0]]
@@ -72,23 +68,13 @@ def corrected(run: Engine, join: Join, span: int, loop: Loop, *operands: Array) 
     return chunks.results(lax.fori_loop(0, 2, correct, chunks.guess))[0]
 
 
-def by_tree(matrices: Array, gaps: Array) -> Array:
+def _joined(matrices: Array, gaps: Array) -> Array:
     """Each `error = matrix @ previous error + gap`, in a number of steps that grows as a log."""
 
     def compose(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
         return _times(second[0], first[0]), _times(second[0], first[1]) + second[1]
 
     return lax.associative_scan(jax.vmap(compose), (matrices, gaps))[1]
-
-
-def by_loop(matrices: Array, gaps: Array) -> Array:
-    """`by_tree` as one short loop, which a kernel runs sooner than XLA launches a tree."""
-
-    def step(error: Array, matrix: Array, gap: Array) -> list[Array]:
-        return [_times(matrix, error) + gap] * 2
-
-    operands = [], [jnp.zeros_like(gaps[0])], [matrices, gaps]
-    return bind_loop(step, operands, [None], len(gaps), reverse=False, kind="any")[1]
 
 
 def _of_matrices(loop: Loop) -> Loop:

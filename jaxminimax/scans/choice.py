@@ -22,9 +22,9 @@ def engine(name: Name) -> AbstractContextManager[Any]:
     The environment variable `JAXMINIMAX_ENGINE` gives the choice outside any block.
 
     Args:
-        name: "auto" compiles each loop to a kernel for the device. "plain" is `lax.scan` itself,
-            which defines the results. "accelerator" is what a GPU runs where there is no kernel:
-            chunks of rounds side by side, in XLA alone, on any device.
+        name: "auto" compiles each loop to a kernel on a CPU, and is "accelerator" elsewhere.
+            "accelerator" runs chunks of rounds side by side, in XLA alone, on any device. "plain"
+            is `lax.scan` itself, which defines the results.
 
     Example:
         >>> import jaxminimax as jm

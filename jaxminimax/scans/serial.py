@@ -1,5 +1,6 @@
 """Runs a loop one round after another: as a compiled kernel, or else on `lax.scan`."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from itertools import compress
@@ -24,24 +25,25 @@ _UPDATES: dict[str, Callable[..., Sequence[Array]]] = {
 }
 
 
-def serial(backend: str | None, unroll: int, loop: Loop, *operands: Array) -> list[Array]:
+def serial(loop: Loop, *operands: Array, compiled: bool = False, unroll: int = 1) -> list[Array]:
     """The loop's results.
 
     Args:
-        backend: The compiler's module for this device, or None to leave the loop to XLA.
-        unroll: How many rounds make one iteration, if XLA runs it.
         loop: What to run.
         *operands: Its operands.
+        compiled: Whether to try a CPU kernel before XLA.
+        unroll: How many rounds make one iteration, if XLA runs it.
     """
     if any(loop.merges):
-        return _carrying_merges(lambda *args: serial(backend, unroll, *args), loop, operands)
-    if backend and (module := choice.load(backend)):
+        run = functools.partial(serial, compiled=compiled, unroll=unroll)
+        return _carrying_merges(run, loop, operands)
+    if compiled and (cpu := choice.load("compiler.cpu")):
         try:
-            return _compiled(module.run, loop, operands)
+            return _compiled(cpu.run, loop, operands)
         except Unsupported:
             pass
         except Exception as error:
-            choice.report(backend, error)
+            choice.report("compiler.cpu", error)
     return _in_xla(loop, operands, unroll)
 
 

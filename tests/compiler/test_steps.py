@@ -8,18 +8,17 @@ from jax import lax
 
 from jaxminimax.scans import scan
 
-ON_CPU = jax.default_backend() == "cpu"
-KERNEL = "jaxminimax_scan" if ON_CPU else "mosaic_gpu"
+pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="these kernels need a CPU")
+
 RNG = np.random.default_rng(0)
 EDGES = np.array([0, -0.0, 1, -1, 0.5, -1.5, 2.5, 300, -3e9, 3e9, 1e30, np.inf, -np.inf, np.nan])
 WHOLE = np.array([0, 1, -1, 7, -7, 31, 32, 200, 2**31 - 1, -(2**31)])
 
 
-@pytest.fixture(params=["lanes", "alone"] if ON_CPU else ["threads"])
+@pytest.fixture(params=["lanes", "alone"])
 def series(request, monkeypatch):
-    """A batch size. On a CPU, one series leaves the lanes to its arrays' entries."""
-    if ON_CPU:
-        monkeypatch.setattr("jaxminimax.compiler.cpu._SMALL_JOB", 0)
+    """A batch size. One series leaves the lanes to its arrays' entries."""
+    monkeypatch.setattr("jaxminimax.compiler.cpu._SMALL_JOB", 0)
     return 1 if request.param == "alone" else 5
 
 
@@ -30,7 +29,7 @@ def compare(function, *rows, tolerance=1e-12):
         return jax.jit(jax.vmap(lambda *rows: loop(lambda _, x: ((), function(*x)), (), rows)[1]))
 
     lowered = run(scan).lower(*rows)
-    assert KERNEL in lowered.as_text()
+    assert "jaxminimax_scan" in lowered.as_text()
     ours, theirs = map(jax.tree.leaves, (lowered.compile()(*rows), run(lax.scan)(*rows)))
     for i, (a, b) in enumerate(zip(ours, theirs, strict=True)):
         assert (a.shape, a.dtype) == (b.shape, b.dtype)
@@ -117,8 +116,6 @@ def lookups(m, v, i):
 @pytest.mark.parametrize("shape", [(2, 3), (5, 19)], ids=["small", "large"])
 @pytest.mark.parametrize("function", [moves, sums, lookups])
 def test_arrays(series, function, shape):
-    if not ON_CPU and shape == (5, 19):
-        shape = (3, 9)  # A GPU's thread takes fewer entries.
     m, v = RNG.normal(size=(series, 6, *shape)), RNG.normal(size=(series, 6, shape[1]))
     compare(function, m, v, RNG.integers(-3, shape[1] + 3, (series, 6)))
 

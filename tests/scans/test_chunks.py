@@ -33,9 +33,9 @@ def rounds_run(monkeypatch):
     """The length of each loop that runs, once for each time that it does."""
     lengths = []
 
-    def counting(backend, unroll, loop, *operands):
+    def counting(loop, *operands, **options):
         jax.debug.callback(lambda: lengths.append(loop.length))
-        return serial(backend, unroll, loop, *operands)
+        return serial(loop, *operands, **options)
 
     monkeypatch.setattr(engines, "serial", counting)
     return lambda: jax.effects_barrier() or lengths
@@ -134,14 +134,13 @@ def test_chunks_take_little_memory_for_vectors(coordinates):
     assert compiled.memory_analysis().temp_size_in_bytes < 4 * (2.5 * y.size + plans)
 
 
-@pytest.mark.parametrize("engine", ["accelerator", "auto"])
-def test_a_batch_of_lam_on_one_series_lowers_for_cuda(engine):
+def test_a_batch_of_lam_on_one_series_lowers_for_cuda():
     def loss(lam, y):
         return jm.play(jm.solve(jm.Tracking(len(y), lam)), y).loss
 
-    with jax.enable_x64(False), jm.engine(engine):
+    with jax.enable_x64(False), jm.engine("auto"):
         text = for_cuda(jax.vmap(jax.grad(loss), (0, None)), jnp.ones(2), jnp.ones(2100))
-    assert ("mosaic_gpu" in text) == (engine == "auto") and "jaxminimax_scan" not in text
+    assert "stablehlo.while" in text and "jaxminimax_scan" not in text
 
 
 def test_no_product_falls_to_tf32():
