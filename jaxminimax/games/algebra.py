@@ -2,7 +2,8 @@
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
+from jaxtyping import Array
 
 # Up to this length a contraction is spelled out, so that it fuses with its neighbours.
 _SHORT = 4

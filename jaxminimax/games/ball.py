@@ -73,7 +73,7 @@ class Ball(Game):
         self,
         horizon: int,
         dim: int,
-        weight: ArrayLike | None = None,
+        weight: ArrayLike | list | None = None,
         *,
         radius: ArrayLike = 1.0,
         centre: ArrayLike = 0.0,

@@ -15,7 +15,7 @@ from jaxminimax.games.arrays import as_float
 from jaxminimax.games.status import is_concrete
 
 
-def as_square(name: str, value: ArrayLike, dim: int) -> Float[Array, "d d"]:
+def as_square(name: str, value: ArrayLike | list, dim: int) -> Float[Array, "d d"]:
     """A `(dim, dim)` matrix, given in full, by its diagonal, or as a multiple of the identity."""
     array = as_float(value)
     if array.shape == (dim, dim):
@@ -53,8 +53,8 @@ def is_invertible(matrix: Float[Array, "d d"]) -> Bool[Array, ""]:
     return jnp.all(pivots > 4 * len(matrix) * jnp.finfo(matrix.dtype).eps)
 
 
-def identity_like(matrix: Float[Array, "d d"]) -> Any:
-    """The identity. A small one is a constant, which saves compiling a kernel to make it."""
+def identity_like(matrix: Float[Array, "d _"]) -> Any:
+    """The identity with as many rows. A small one is a constant, which saves a compilation."""
     return (np if len(matrix) <= 128 else jnp).eye(len(matrix), dtype=matrix.dtype)
 
 

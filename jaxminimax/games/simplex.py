@@ -66,7 +66,7 @@ class Simplex(Game):
     dim: int = eqx.field(static=True)
     weight: Float[Array, "K *K"] | None
 
-    def __init__(self, horizon: int, dim: int, weight: ArrayLike | None = None) -> None:
+    def __init__(self, horizon: int, dim: int, weight: ArrayLike | list | None = None) -> None:
         self.horizon = check_count("horizon", horizon, 1)
         self.dim = check_count("dim", dim, 2)
         given = None if weight is None else as_float(weight)

@@ -60,11 +60,11 @@ def _pushed(register: Array, newest: Array) -> Array:
     return jnp.concatenate([register[1:], newest[None]])
 
 
-def _shifted(rows: Array, before: int, after: int, fill: float = 0) -> Array:
+def _shifted(rows: Array, before: int, after: int, fill: int = 0) -> Array:
     return jnp.pad(rows, [(before, after)] + [(0, 0)] * (rows.ndim - 1), constant_values=fill)
 
 
-def _whole_rows(rows: Bands) -> Float[Array, "T 2*k+1"]:
+def _whole_rows(rows: Bands) -> Float[Array, "T width"]:
     k = rows.shape[1] - 1
     upper = [_shifted(rows[:, k - lag], 0, lag)[lag:] for lag in range(1, k + 1)]
     return jnp.column_stack([rows, *upper])
@@ -124,7 +124,7 @@ def _past_basis(p: int, dtype: np.dtype) -> Any:
     return basis[::-1]
 
 
-def _window_outcomes(domain: Bands) -> Float[Array, "2*k+1 window"]:
+def _window_outcomes(domain: Bands) -> Float[Array, "width window"]:
     """The outcomes inside the window, as weights on it, given those rounds' rows of V."""
     p = domain.shape[1] - 1
     units: Any = np.eye(p + len(domain), dtype=domain.dtype)

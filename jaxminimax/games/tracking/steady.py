@@ -91,7 +91,7 @@ def _settled_log_c_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
 def _reached(transition: Array, sources: Array) -> Bool[Array, " n"]:
     """The states that `sources` feed, in any number of steps."""
 
-    def feed(_: int, reached: Array) -> Array:
+    def feed(_: Array, reached: Array) -> Array:
         return reached | jnp.any((transition != 0) & reached[None], axis=1)
 
     return lax.fori_loop(1, len(sources), feed, sources)
