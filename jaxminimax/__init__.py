@@ -16,6 +16,8 @@ from jaxminimax.arena import (
 )
 from jaxminimax.games.ball import Ball
 from jaxminimax.games.contract import Game, Learner, Strategy
+from jaxminimax.games.delay import delayed
+from jaxminimax.games.mixing import Experts, mix
 from jaxminimax.games.records import Certificate, Result, State
 from jaxminimax.games.regression import Regression
 from jaxminimax.games.simplex import Simplex
@@ -43,6 +45,7 @@ __all__ = [
     "Bounded",
     "Bracket",
     "Certificate",
+    "Experts",
     "Fit",
     "Game",
     "Innovations",
@@ -60,6 +63,7 @@ __all__ = [
     "Tracking",
     "Turn",
     "bracket",
+    "delayed",
     "elapsed",
     "engine",
     "greedy",
@@ -67,6 +71,7 @@ __all__ = [
     "is_exact",
     "load",
     "maximin",
+    "mix",
     "play",
     "random_outcomes",
     "regret",

@@ -53,6 +53,9 @@ GAMES = {
     ),
     "tracking-dense": case(jm.Tracking, T, 2.0, STEPS.T @ STEPS, np.eye(T), exact=True),
     "tracking-stream": case(jm.Tracking, None, 2.0, x=_rng.uniform(0.5, 2, T)),
+    "experts": case(jm.Experts, 3, [1.0, 2.0, 1.0], x=_rng.normal(size=(T, 3))),
+    "mix": case(lambda: jm.mix([jm.solve(jm.Tracking(T, lam)) for lam in (0.5, 9.0)]).game),
+    "delayed": case(lambda: jm.delayed(solved("regression-stream"), 2).game, x=DESIGN),
 }
 # A rival plays the first game of each kind that it is meant for, unless FEWER spares it some.
 KINDS = {kind.__name__.lower(): kind for kind in (jm.Simplex, jm.Ball, jm.Regression, jm.Tracking)}
@@ -140,7 +143,8 @@ def subclasses(kind):
 def test_the_suite_covers_every_game_strategy_and_rival():
     exported = [getattr(jm, name) for name in jm.__all__]
     games = {k for k in exported if isinstance(k, type) and issubclass(k, jm.Game)} - {jm.Game}
-    assert games == set(KINDS.values()) == {type(solved(name).game) for name in GAMES}
+    played = {type(solved(name).game) for name in GAMES}
+    assert games <= played and set(subclasses(jm.Game)) == played
     assert set(subclasses(Rules)) == {type(solved(name).rules) for name in GAMES}
     assert {rival for _, rival in RIVALS} == set(jm.rivals.__all__)
 

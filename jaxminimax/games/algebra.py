@@ -31,6 +31,14 @@ def outer(a: Array, b: Array) -> Array:
     return product
 
 
+def power(matrix: Array, exponent: int) -> Array:
+    """A positive power, by squaring."""
+    if exponent == 1:
+        return matrix
+    half = power(dot(matrix, matrix), exponent // 2)
+    return dot(half, matrix) if exponent % 2 else half
+
+
 def along(leading: Array, like: Array) -> Array:
     """Appends axes to `leading` so that it broadcasts against the first axes of `like`."""
     return leading.reshape(leading.shape + (1,) * (like.ndim - leading.ndim))

@@ -95,6 +95,8 @@ class Certificate(eqx.Module):
         guarantee: The regret guaranteed at that bound, `scale**2 * value + correction`.
         in_domain: Whether every outcome was legal, so that `strategy.value` applies as it is.
         unclipped: Whether every prediction on this sequence lay in its round's domain.
+        delay_cost: With late labels, the loss less the undelayed strategy's. It is measured, not
+            guaranteed, and is part of both `correction` and `guarantee`. Otherwise None.
     """
 
     terms: Float[Array, " T"] | None
@@ -104,6 +106,7 @@ class Certificate(eqx.Module):
     guarantee: Float[Array, ""]
     in_domain: Bool[Array, ""]
     unclipped: Bool[Array, ""]
+    delay_cost: Float[Array, ""] | None = None
 
 
 class Result(eqx.Module):

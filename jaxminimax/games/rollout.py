@@ -88,6 +88,7 @@ def _recorded(
 ) -> State:
     """The state after `rounds` more rounds, which `entry` sums up."""
     t = jnp.minimum(state.t, _LAST_COUNT - rounds) + rounds
-    status = first_fault(status, (jnp.isfinite(entry.loss), NON_FINITE_OUTCOME))
+    finite = jnp.isfinite(entry.loss), NON_FINITE_OUTCOME
+    status = first_fault(status, rules.check_memory(memory), finite)
     state = State(t, memory, state.ledger.plus(entry), status)
     return state._replace(ledger=rules.adjusted(state))

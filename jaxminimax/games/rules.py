@@ -81,6 +81,18 @@ class Predictor[Input](eqx.Module):
         """With no horizon, the `Status` of playing a round with this input."""
         return first_fault()
 
+    def check_memory(self, memory: Any) -> Int[Array, ""]:
+        """The `Status` of the strategies inside, after a round, for rules that play others."""
+        return first_fault()
+
+    def blank_input(self, zero: Array) -> Array:
+        """For `delayed`: a legal input, in the shape of any. If it may be left out, its default."""
+        return jnp.ones_like(zero, shape=())
+
+    def late_prediction(self, row: Input, memory: Any, delay: int, pending: Any) -> Array:
+        """The prediction from the memory of `delay` rounds ago. `pending` stacks their inputs."""
+        return self.prediction(row, self.preview(row, memory))
+
     def has_begun(self, state: State) -> Array:
         """If the game `ignores_level`: whether each coordinate has had an outcome."""
         raise NotImplementedError
@@ -141,6 +153,10 @@ class Scorer[Input](eqx.Module):
         """The most that the identity's terms so far could sum to, at the data's own bound."""
         scale, allowance = state.ledger.squared_scale, state.ledger.allowance.value
         return jnp.where(jnp.isinf(scale), scale, scale * allowance)
+
+    def delay_cost(self, state: State) -> Float[Array, ""] | None:
+        """The part of the correction that is owed to late labels, if there are any."""
+        return None
 
     def check_scores(self, state: State) -> Int[Array, ""]:
         """The `Status` of what only the comparator's loss and the certificate depend on."""

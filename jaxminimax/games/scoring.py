@@ -37,6 +37,7 @@ def score(
         guarantee=rules.guarantee(state) + correction,
         in_domain=ledger.in_domain & (status == 0),
         unclipped=ledger.unclipped & (status == 0),
+        delay_cost=rules.delay_cost(state),
     )
     compared = comparator_loss, loss - comparator_loss
     compared = poison(compared, state.status if rules.is_robust else status)

@@ -3,6 +3,8 @@
 from typing import TypeVar
 
 from jaxminimax.games.ball import Ball
+from jaxminimax.games.delay import Delayed
+from jaxminimax.games.mixing import Experts, Mixture
 from jaxminimax.games.regression import Regression
 from jaxminimax.games.simplex import Simplex
 from jaxminimax.games.tracking import Banded, Bounded, Innovations, Smooth, StateSpace, Tracking
@@ -10,7 +12,7 @@ from jaxminimax.games.tracking import Banded, Bounded, Innovations, Smooth, Stat
 Class = TypeVar("Class", bound=type)
 
 # These names and the classes' field names are part of the file format.
-_GAMES = (Ball, Regression, Simplex, Tracking)
+_GAMES = (Ball, Delayed, Experts, Mixture, Regression, Simplex, Tracking)
 _PARTS = (Banded, Bounded, Innovations, Smooth, StateSpace)
 CLASSES: dict[str, type] = {cls.__name__: cls for cls in _GAMES + _PARTS}
 

@@ -32,6 +32,9 @@ class StreamRules(Rules[Features]):
     def check_round(self, row: Features, memory: Any) -> Int[Array, ""]:
         return first_fault((jnp.isfinite(checked_features(row, self.dim)), BAD_DESIGN))
 
+    def blank_input(self, zero: Array) -> Features:
+        return jnp.ones_like(zero, shape=self.dim)
+
     def loss(self, row: Features, memory: Any, prediction: Array, y: Array) -> Float[Array, ""]:
         return weighted_loss(presence(y), prediction, y)
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxminimax.games.algebra import dot
+from jaxminimax.games.algebra import dot, power
 from jaxminimax.games.arrays import check_count
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.coordinates import for_each_coordinate, over_coordinates
@@ -132,6 +132,14 @@ class SteadyRules(Rules[Elapsed]):
 
     def prediction(self, row: Elapsed, signals: _Round) -> Array:
         return signals.signals.centre + signals.signals.move
+
+    def late_prediction(self, row: Elapsed, memory: Memory, delay: int, pending: Any) -> Array:
+        """The comparator's model, run ahead to this round."""
+        transition, observation, *_ = self.model.dynamics(
+            None if row is None else row + pending.sum()
+        )
+        ahead = power(transition, delay + 1) if row is None else transition
+        return dot(dot(observation, ahead), memory.estimate.anchor + memory.estimate.offset)
 
     def entry(self, row: Elapsed, signals: _Round, y: Array) -> Entry:
         *_, seen, c, scored, fit, _ = signals
