@@ -10,7 +10,14 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 from jaxminimax.games.algebra import along, squared_norm
 from jaxminimax.games.arrays import as_float, check_count, is_size
 from jaxminimax.games.contract import Game, Strategy
-from jaxminimax.games.mixing.hedge import Hedge, Weights, as_prior, check_prior, weighted_mean
+from jaxminimax.games.mixing.hedge import (
+    Hedge,
+    Weights,
+    as_prior,
+    bound_on_gaps,
+    check_prior,
+    weighted_mean,
+)
 from jaxminimax.games.parametrisations import Parametrisation, positive
 from jaxminimax.games.records import Entry, State, in_dtype_of
 from jaxminimax.games.rollout import first_state, play_rounds
@@ -170,7 +177,7 @@ class ExpertRules(Rules[Forecasts]):
     def guarantee(self, state: State) -> Float[Array, ""]:
         hedge = state.memory.hedge
         allowed = jnp.min(hedge.allowances(self.prior) + hedge.behind)
-        return state.ledger.identity.value + (allowed - self.correction(state, False))
+        return bound_on_gaps(state.ledger, allowed, self.correction(state, False))
 
     def domain(self, row: Forecasts, state: State) -> Domain:
         return BallDomain(self._mean(row, state.memory), self.bound, state.memory.zero)

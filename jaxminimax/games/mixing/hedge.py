@@ -16,6 +16,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxminimax.games.algebra import along
 from jaxminimax.games.arrays import as_float
+from jaxminimax.games.records import Ledger
 from jaxminimax.games.status import Status, first_fault
 from jaxminimax.scans import Total
 
@@ -85,6 +86,15 @@ def weighted_mean(weights: Weights, predictions: Float[Array, "n ..."]) -> Array
     return base[0] + jnp.sum(along(weights, predictions) * (predictions - base), axis=0)
 
 
+def bound_on_gaps(ledger: Ledger, allowance: Array, correction: Array) -> Float[Array, ""]:
+    """`Rules.guarantee`, for a bound of the gaps plus `allowance`.
+
+    That bound is often met exactly, so it leaves room for the rounding of the losses.
+    """
+    rounding = 4 * jnp.finfo(allowance.dtype).eps * (ledger.loss.value + jnp.abs(allowance))
+    return ledger.identity.value + (allowance - correction) + rounding
+
+
 def as_prior(prior: ArrayLike | list | None, count: int) -> Weights:
     """`count` weights, by default equal."""
     weights = as_float([1.0] * count if prior is None else prior)
@@ -94,7 +104,7 @@ def as_prior(prior: ArrayLike | list | None, count: int) -> Weights:
 
 
 def check_prior(prior: Weights) -> Int[Array, ""]:
-    return first_fault((jnp.isfinite(jnp.sum(prior)) & (prior / jnp.sum(prior) > 0), BAD_PRIOR))
+    return first_fault(((prior > 0) & (prior / jnp.sum(prior) > 0), BAD_PRIOR))
 
 
 def _soft(prior: Weights, behind: Weights, h: Array) -> Float[Array, ""]:

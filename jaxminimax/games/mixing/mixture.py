@@ -11,7 +11,14 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.delay import Delayed
 from jaxminimax.games.mixing.experts import Weighing
-from jaxminimax.games.mixing.hedge import Hedge, Weights, as_prior, check_prior, weighted_mean
+from jaxminimax.games.mixing.hedge import (
+    Hedge,
+    Weights,
+    as_prior,
+    bound_on_gaps,
+    check_prior,
+    weighted_mean,
+)
 from jaxminimax.games.parametrisations import Parametrisation, positive
 from jaxminimax.games.records import Entry, Result, State
 from jaxminimax.games.rollout import first_state, next_prediction, next_row, play_round, play_rounds
@@ -194,7 +201,7 @@ class MixtureRules(Rules[Any]):
 
     def guarantee(self, state: State) -> Float[Array, ""]:
         verdict = _verdict(self, state.memory)
-        return state.ledger.identity.value + (verdict.allowance - verdict.correction)
+        return bound_on_gaps(state.ledger, verdict.allowance, verdict.correction)
 
     def check_scores(self, state: State) -> Int[Array, ""]:
         members, hedge = state.memory

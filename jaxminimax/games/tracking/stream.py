@@ -135,9 +135,8 @@ class SteadyRules(Rules[Elapsed]):
 
     def late_prediction(self, row: Elapsed, memory: Memory, delay: int, pending: Any) -> Array:
         """The comparator's model, run ahead to this round."""
-        transition, observation, *_ = self.model.dynamics(
-            None if row is None else row + pending.sum()
-        )
+        elapsed = None if row is None else row + jnp.sum(pending)
+        transition, observation, *_ = self.model.dynamics(elapsed)
         ahead = power(transition, delay + 1) if row is None else transition
         return dot(dot(observation, ahead), memory.estimate.anchor + memory.estimate.offset)
 
