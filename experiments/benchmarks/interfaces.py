@@ -139,6 +139,15 @@ def _other_jobs(scale: float) -> Iterator[tuple[str, int, Call]]:
     online, labels = jm.solve(jm.Regression(None, dim=16)), x @ jnp.ones(16)
     yield "regression with no horizon, d = 16", len(x), lambda: jm.play(online, labels, x)
 
+    experts = jm.solve(jm.Experts(16))
+    yield "`Experts`, n = 16", len(x), lambda: jm.play(experts, labels, x)
+
+    bank = jax.vmap(lambda lam: jm.solve(jm.Tracking(None, lam)))(jnp.geomspace(0.1, 1e4, 16))
+    mixture, long = jm.mix(bank), y[:10].ravel()
+    late = jm.delayed(mixture, 96)
+    yield "`mix` of 16 tracking streams", long.size, lambda: jm.play(mixture, long)
+    yield "the same, `delayed` by 96", long.size, lambda: jm.play(late, long)
+
     keys = jax.random.split(jax.random.key(0), 20 * series)
     for name in "Tracking", "Simplex, d = 3", "Ball, d = 3", "Regression, d = 16":
         solved = jm.solve(GAMES[name][0](1000))

@@ -135,8 +135,8 @@ class DelayedRules(Rules[Any]):
 
     def start(self, zero: Array) -> Memory:
         state = first_state(self.inner, zero, first_fault())
-        ring = (jnp.repeat(a[None], self.delay, 0) for a in (self.inner.blank_input(zero), zero))
-        return Memory(state, None if self.live else state, *ring, jnp.zeros((), jnp.int32))
+        x, y = (jnp.repeat(a[None], self.delay, 0) for a in (self.inner.blank_input(zero), zero))
+        return Memory(state, None if self.live else state, x, y, jnp.zeros((), jnp.int32))
 
     def zero_outcome(self, memory: Memory) -> Array:
         return jnp.zeros_like(memory.held[0])

@@ -91,7 +91,8 @@ def bound_on_gaps(ledger: Ledger, allowance: Array, correction: Array) -> Float[
 
     That bound is often met exactly, so it leaves room for the rounding of the losses.
     """
-    rounding = 4 * jnp.finfo(allowance.dtype).eps * (ledger.loss.value + jnp.abs(allowance))
+    size = ledger.loss.value + ledger.comparator_loss.value + jnp.abs(allowance)
+    rounding = 4 * jnp.finfo(size.dtype).eps * size
     return ledger.identity.value + (allowance - correction) + rounding
 
 

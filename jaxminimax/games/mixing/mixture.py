@@ -247,13 +247,14 @@ def _verdict(rules: MixtureRules, memory: Memory) -> _Verdict:
     corrections = own.identity + own.correction + hedge.corrections(rules.prior)
     allowances = own.guarantee + hedge.allowances(rules.prior)
     best = jnp.argmin(results.comparator_loss + allowances)
-    scores = _member((results.comparator_loss, corrections, allowances), best)
+    scores = results.comparator_loss[best], corrections[best], allowances[best]
     return _Verdict(best, *scores, jnp.max(results.status))
 
 
 @jax.jit
 def _mixed(game: Mixture, bank: Strategy, status: Array) -> Weighing:
-    prior, dtype = cast(game.prior / jnp.sum(game.prior), bank.value.dtype), bank.value.dtype
+    dtype = bank.value.dtype
+    prior = (game.prior / jnp.sum(game.prior)).astype(dtype)
     status = first_fault(status, check_prior(game.prior), jnp.max(bank.status))
     rounds = None if game.horizon is None else jnp.zeros((game.horizon, 0), dtype)
     rules = MixtureRules(bank.rules, prior, rounds)
