@@ -17,6 +17,8 @@ from jaxminimax.games.status import Status, first_fault
 from jaxminimax.games.trees import choose
 from jaxminimax.games.wrapper import Wrapper
 
+LONGEST_DELAY = 10_000
+
 EARLY_LABEL = Status.define(
     "EARLY_LABEL",
     83,
@@ -37,7 +39,7 @@ def delayed(strategy: Strategy, delay: int, *, live: bool = False) -> Strategy:
 
     Args:
         strategy: Any with no horizon. A mixture goes inside: `delayed(mix(bank), delay)`.
-        delay: In rounds. With 0 the strategy comes back as it is.
+        delay: In rounds, at most 10,000. With 0 the strategy comes back as it is.
         live: Whether each round's `y` is the label that arrives then, that of `delay` rounds
             before, and NaN until the first does. Scores then cover the arrived labels. By default
             each label is passed beside its own row, and held back.
@@ -69,6 +71,8 @@ class Delayed(Wrapper):
     def __init__(self, game: Game, delay: int, live: bool) -> None:
         if game.horizon is not None:
             raise ValueError("only a game with no horizon can be delayed: use horizon=None")
+        if delay > LONGEST_DELAY:
+            raise ValueError(f"delay must be at most {LONGEST_DELAY:,} rounds, got {delay:,}")
         if isinstance(game, Delayed):
             raise ValueError("this strategy is delayed already: give the whole delay once")
         self.game, self.delay, self.live = game, delay, live

@@ -97,6 +97,7 @@ def test_tune_finds_the_best_lam_for_the_delay():
     ("call", "message"),
     [
         (lambda s: jm.delayed(s, -1), "delay must be at least 0"),
+        (lambda s: jm.delayed(s, 10**9), "at most 10,000"),
         (lambda s: jm.delayed(jm.solve(jm.Simplex(3, 2)), 1), "no horizon"),
         (lambda s: jm.delayed(jm.delayed(s, 1), 1), "delayed already"),
         (lambda s: jm.delayed(trends(), 1), "one strategy"),
