@@ -34,7 +34,7 @@ def tune(
 ) -> Fit:
     """Chooses a game's numbers so that its strategy does best on `y`.
 
-    λ or a ridge alone is searched for over its whole range, whatever its starting value. Anything
+    A single λ or ridge is searched for over its whole range, whatever its starting value. Anything
     else descends from its start, in coordinates that keep the game valid. It works under `jit`,
     and `jax.vmap` tunes one game for each series. No gradient flows back through it.
 
@@ -71,6 +71,7 @@ def tune(
     if optimizer is not None and not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise TypeError(f"optimizer must be from optax, such as optax.adam(0.1); got {optimizer!r}")
     searching = optimizer is None and len(names) == 1 and names[0] in SEARCHABLE
+    searching = searching and not getattr(problem.game, names[0]).ndim
     reports = reports_for(progress, problem, searching)
     with LINE.run() if reports else contextlib.nullcontext():
         if searching:

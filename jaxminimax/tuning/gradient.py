@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from jaxminimax.games.algebra import outer
 from jaxminimax.games.contract import Game
 from jaxminimax.games.status import first_fault, poison
 from jaxminimax.games.trees import named_arrays, with_leaves
@@ -48,7 +49,7 @@ def _begin(
         start = jnp.where(start == 0, span.at(span.points[1]), start)
         problem = problem.starting_from(with_leaves(problem.game, {name: start}))
         values = span.at(span.points[1 : -2 : -(-len(span.points) // _LAM_PROBES)])
-        probes.append({name: jnp.log(values / start)})
+        probes.append({name: jnp.log(outer(values, 1 / start))})
     if (noise := origin.get("penalty.noise")) is not None:
         places = np.eye(len(noise), dtype=bool)
         places = places if noise.ndim == 1 else places[:, None] & places[:, :, None]
