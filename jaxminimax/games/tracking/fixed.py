@@ -79,10 +79,13 @@ class FixedRules(Rules[Rounds]):
     bound: Array
 
     def strategy(self, game: Game, status: Array) -> Strategy:
-        c, scored = self.rounds.c, self.rounds.scored
-        value = jnp.sum(scored * jnp.maximum(c, 0) * self.radius(self.rounds) ** 2)
+        value = jnp.sum(self.allowances())
         status = first_fault(status, (jnp.isfinite(value), OVERFLOW))
         return Strategy(game, value, status, self)
+
+    def allowances(self) -> Float[Array, " T"]:
+        """Each round's share of the game's value."""
+        return self.rounds.scored * jnp.maximum(self.rounds.c, 0) * self.radius(self.rounds) ** 2
 
     def radius(self, row: Rounds) -> Array:
         return self.bound if row.bound is None else row.bound

@@ -1,0 +1,5 @@
+"""Regression against coefficients that drift."""
+
+from jaxminimax.games.drift.game import DriftingRegression
+
+__all__ = ["DriftingRegression"]

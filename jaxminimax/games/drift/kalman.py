@@ -1,0 +1,125 @@
+"""The Kalman filter of drifting coefficients, in O(d^2) a round.
+
+Noise of full rank would cost a square root of P O(d^3), and P itself cannot hold a vague start in
+float32. So P is a sum, as in de Jong's augmented filter. The drift's part is the covariance had the
+start been known. No variance in it exceeds the noise so far, so a plain matrix serves. The start's
+part takes no noise, so it stays as factors, under Bierman's update.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from jaxminimax.games.algebra import along, dot, outer
+from jaxminimax.games.drift.penalty import Row
+from jaxminimax.games.tracking.covariances import Factors, kalman_gain, times, update_covariance
+
+# The largest share of an innovation's variance that may be rounding.
+_MOST_ROUNDING = 0.1
+
+
+class Covariance(NamedTuple):
+    """P, as the drift's part plus the start's."""
+
+    drift: Float[Array, "d d"]
+    start: Factors
+
+    @classmethod
+    def empty(cls, zeros: Float[Array, " d"]) -> "Covariance":
+        return cls(outer(zeros, zeros), Factors(jnp.diag(zeros + 1), zeros))
+
+    def before(self, row: Row) -> "Covariance":
+        """With the round's variances added."""
+        noise = jnp.where(np.eye(len(row.noise), dtype=bool), row.noise[None], 0)
+        return Covariance(
+            self.drift + noise, Factors(self.start.columns, self.start.weights + row.start)
+        )
+
+
+class Estimate(NamedTuple):
+    """The coefficients, as the drift's part plus a combination of the start's columns."""
+
+    drift: Float[Array, "d ..."]
+    start: Float[Array, "d ..."]
+
+    def coefficients(self, columns: Float[Array, "d d"]) -> Array:
+        return self.drift + dot(columns, self.start)
+
+
+class Projection(NamedTuple):
+    """A row as the covariance sees it, in which the label's own variance is 1.
+
+    Attributes:
+        features: The row.
+        gain: The drift's Kalman gain.
+        parts: The row's products with the start's columns.
+        variances: The innovation's variance from the drift alone, and then with each column more.
+        keep: `1 - f`.
+        sound: Whether the drift's variance along the row is more than rounding.
+    """
+
+    features: Float[Array, " d"]
+    gain: Float[Array, " d"]
+    parts: Float[Array, " d"]
+    variances: Float[Array, " d+1"]
+    keep: Float[Array, ""]
+    sound: Bool[Array, ""]
+
+    @property
+    def fit(self) -> Float[Array, ""]:
+        """`f = 1 / (1 + x'P x)`."""
+        return 1 / self.variances[-1]
+
+    def given(self, observed: Array | None) -> "Projection":
+        """With no label, the row teaches as little as a row of zeros."""
+        if observed is None:
+            return self
+        features, gain, parts = (jnp.where(observed, part, 0) for part in self[:3])
+        variances, keep = jnp.where(observed, self.variances, 1), jnp.where(observed, self.keep, 0)
+        return Projection(features, gain, parts, variances, keep, self.sound)
+
+
+def project(prior: Covariance, x: Float[Array, " d"]) -> Projection:
+    gain, precision, keep = kalman_gain(prior.drift, x, jnp.ones_like(x[0]))
+    parts = dot(x, prior.start.columns)
+    spreads = jnp.cumsum(
+        jnp.concatenate([(keep / precision)[None], prior.start.weights * parts**2])
+    )
+    on_diagonal = np.eye(len(x), dtype=bool)
+    rounding = jnp.finfo(x.dtype).eps * dot(jnp.where(on_diagonal, prior.drift, 0).sum(0), x * x)
+    sound = (rounding * precision <= _MOST_ROUNDING) & (keep >= -_MOST_ROUNDING)
+    keep = spreads[-1] / (1 + spreads[-1])
+    return Projection(x, gain, parts, 1 + spreads, keep, sound & jnp.isfinite(keep))
+
+
+def full_gain(prior: Covariance, row: Projection) -> Float[Array, " d"]:
+    """`G = f P x`."""
+    return row.fit * (row.variances[0] * row.gain + times(prior.start, row.features))
+
+
+def covariance_after(prior: Covariance, row: Projection) -> Covariance:
+    """The start's weights shrink by factors, so no rounding can make one zero or negative."""
+    (columns, weights), before, after = prior.start, row.variances[:-1], row.variances[1:]
+    pulls = columns * (weights * row.parts)[None]
+    pulls = jnp.concatenate([(before[0] * row.gain)[:, None], pulls[:, :-1]], axis=1)
+    columns = columns - jnp.cumsum(pulls, axis=1) * (row.parts / before)[None]
+    drift = update_covariance(prior.drift, row.features, jnp.ones_like(row.keep), row.gain)
+    assert not isinstance(drift, Factors)
+    return Covariance(drift, Factors(columns, weights * (before / after)))
+
+
+def fitted(estimate: Estimate, row: Projection) -> Array:
+    """`m = x'w`."""
+    return dot(row.features, estimate.drift) + dot(row.parts, estimate.start)
+
+
+def estimate_after(estimate: Estimate, prior: Covariance, row: Projection, y: Array) -> Estimate:
+    """Each column's share is blended with what the label leaves for it, so a wild one drops out."""
+    error, shares = y - dot(row.features, estimate.drift), estimate.start
+    explained = along(row.parts, shares) * shares
+    left = jnp.cumsum(jnp.concatenate([error[None], -explained[:-1]]), axis=0)
+    before, after = row.variances[:-1], row.variances[1:]
+    kept, taken = (along(a / after, shares) for a in (before, prior.start.weights * row.parts))
+    return Estimate(estimate.drift + outer(row.gain, error), kept * shares + taken * left)
