@@ -27,6 +27,7 @@ from jaxminimax.host.progress import progress
 
 MAX_SERIES = 200_000
 MAX_FIXED_HORIZON = 100_000
+MAX_FEATURES = 100
 MAX_PANELS = 8
 
 
@@ -73,6 +74,10 @@ def track(
         bool,
         Option("--fixed-horizon", help="Let the strategy know the length and the gaps in advance."),
     ] = False,
+    feature: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A column to regress on, with drifting effects; repeatable."),
+    ] = None,
     options: FileOptions,
 ) -> None:
     """Predicts each row from the rows before it, and scores and draws the predictions."""
@@ -80,6 +85,10 @@ def track(
         raise ValueError("give one FILE to track, or --example")
     if elapsed and options.file_order:
         raise ValueError("--file-order takes each row as one step, so it takes no --elapsed")
+    if feature and (order != 1 or elapsed or fixed_horizon):
+        raise ValueError("--feature takes no --order, --elapsed or --fixed-horizon")
+    if feature and (len(feature) > MAX_FEATURES or lam == 0):
+        raise ValueError(f"--feature takes at most {MAX_FEATURES} columns, and a --lam above 0")
     if lam is not None and not 0 <= lam < math.inf:
         raise ValueError(f"--lam must be a finite number, 0 or more, not {lam}")
     file = file or NILE
@@ -93,7 +102,7 @@ def track(
         if plot_draft:
             load_plots()
         with progress("Reading"):
-            table = read_table(file, options)
+            table = read_table(file, options, feature or ())
         _check(table, tracker, elapsed)
         tracked = _track_all(table, tracker, elapsed, MAX_PANELS if plot else 0)
         with progress("Writing"):
@@ -101,10 +110,10 @@ def track(
             if report_draft:
                 _write_report(report_draft, tracked)
             if plot_draft:
-                _draw(plot_draft, table, tracked[:MAX_PANELS], order)
+                _draw(plot_draft, table, tracked[:MAX_PANELS], order + len(table.features))
 
     say(f"{file.name}: {table.summary()}")
-    _say_scores(tracked, tracker)
+    _say_scores(tracked, tracker, bool(feature))
     say(f"Predictions: {output}")
     if report:
         say(f"Report: {report}")
@@ -127,8 +136,9 @@ def _track_all(table: Table, tracker: Tracker, elapsed: bool, drawn: int) -> lis
     with progress("Tracking", len(table.times) * len(table.values) if several else None) as advance:
         for name, column, rows in table.series():
             y, times = table.values[column][rows], table.times[rows] if elapsed else None
+            features = [values[rows] for values in table.features.values()]
             try:
-                result = tracker.run(y, times, hindsight=len(tracked) < drawn)
+                result = tracker.run(y, times, features, hindsight=len(tracked) < drawn)
             except ValueError as error:
                 raise ValueError(f"cannot track {name!r}: {error}") from error
             tracked.append(Series(name, column, rows, result))
@@ -143,7 +153,7 @@ def _write_predictions(draft: Path, table: Table, tracked: list[Series]) -> None
         suffix = f"_{column}" if len(table.values) > 1 else ""
         results.append((f"prediction{suffix}", np.concatenate([p.predictions for p in parts])))
         results.append((f"scored{suffix}", np.concatenate([p.scored for p in parts])))
-    write_table(draft, [*key_columns(table), *table.values.items()], results)
+    write_table(draft, [*key_columns(table), *(table.values | table.features).items()], results)
 
 
 def _write_report(draft: Path, tracked: list[Series]) -> None:
@@ -159,7 +169,7 @@ def _write_report(draft: Path, tracked: list[Series]) -> None:
     write_table(draft, [("series", names)], [(name, np.array(c)) for name, c in columns.items()])
 
 
-def _draw(draft: Path, table: Table, tracked: list[Series], order: int) -> None:
+def _draw(draft: Path, table: Table, tracked: list[Series], warmup: int) -> None:
     from jaxminimax import plot
 
     figure, panels = plot.panels(len(tracked))
@@ -172,7 +182,7 @@ def _draw(draft: Path, table: Table, tracked: list[Series], order: int) -> None:
             result.predictions,
             result.hindsight,
             times=table.times[rows],
-            warmup=order,
+            warmup=warmup,
             tuned_on=result.tuned_on,
             title=f"{name[:40]}: λ = {result.lam:.4g}" + (errors if result.scored.any() else ""),
             xlabel=(table.time_name or "row") + " (UTC)" * table.utc,
@@ -182,7 +192,7 @@ def _draw(draft: Path, table: Table, tracked: list[Series], order: int) -> None:
     write_picture(draft, figure)
 
 
-def _say_scores(tracked: list[Series], tracker: Tracker) -> None:
+def _say_scores(tracked: list[Series], tracker: Tracker, regressed: bool) -> None:
     say()
     lines = [_line(series.name, series.result) for series in tracked[:MAX_LINES]]
     if len(lines) == 1:
@@ -193,6 +203,7 @@ def _say_scores(tracked: list[Series], tracker: Tracker) -> None:
         say(f"and {len(tracked) - MAX_LINES:,} more series; --report FILE lists them all")
     say()
     bounded = ("change", "departure from a line", "departure from a parabola")[tracker.order - 1]
+    bounded = "departure from the fit so far" if regressed else bounded
     say("Errors are root mean squares over the scored rows. Regret is the total squared error")
     say("beyond the hindsight path's and its penalty. It cannot exceed the guarantee, which is")
     say(f"taken at the bound: this series' largest {bounded}.")

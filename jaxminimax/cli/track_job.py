@@ -1,5 +1,6 @@
-"""One series through the tracking game: tuned on a leading part and scored on the rest."""
+"""One series through its game: tuned on a leading part and scored on the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax
@@ -9,6 +10,7 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 
 import jaxminimax as jm
+from jaxminimax.games.drift import DriftingRegression
 
 UNTUNED_LAM = 10.0
 MAX_DEFAULT_TUNE_ROWS = 10_000
@@ -54,20 +56,30 @@ class Tracker:
     tune_rows: int | None = None
     fixed_horizon: bool = False
 
-    def run(self, y: NDArray, times: NDArray | None = None, hindsight: bool = False) -> Tracked:
-        """Tracks `y`, with NaN for its gaps. With no `times`, each row is one step."""
-        observed = np.flatnonzero(~np.isnan(y))
-        elapsed = None if times is None else np.asarray(jm.elapsed(times))
+    def run(
+        self,
+        y: NDArray,
+        times: NDArray | None = None,
+        features: Sequence[NDArray] = (),
+        hindsight: bool = False,
+    ) -> Tracked:
+        """Tracks `y`, with NaN for its gaps. With no `times`, each row is one step.
+
+        With `features` it regresses on them and on a constant, with drifting coefficients.
+        """
+        observed, warmup = np.flatnonzero(~np.isnan(y)), self.order + len(features)
+        x = None if times is None else np.asarray(jm.elapsed(times))
+        x = np.column_stack([np.ones(len(y)), *features]) if features else x
         # The split counts rows, not values, so that emptying a later row cannot move it.
         start = observed[0] if len(observed) else len(y)
         default = min((len(y) - start) // 3, MAX_DEFAULT_TUNE_ROWS) if self.lam is None else 0
         split = min(start + (self.tune_rows or default), len(y))
 
         lam, tuned_on = UNTUNED_LAM if self.lam is None else self.lam, None
-        if self.lam is None and np.searchsorted(observed, split) > self.order + 1:
+        if self.lam is None and np.searchsorted(observed, split) > warmup + 1:
             tuned_on = slice(start, split)
-            lam = float(_tune(*_padded(y, elapsed, tuned_on), order=self.order))
-        given = *_padded(y, elapsed, slice(None)), np.float64(lam)
+            lam = float(_tune(*_padded(y, x, tuned_on), order=self.order))
+        given = *_padded(y, x, slice(None)), np.float64(lam)
         predictions, regret, guarantee, bound, exact, status = jax.device_get(
             _play(*given, order=self.order, fixed_horizon=self.fixed_horizon)
         )
@@ -77,8 +89,8 @@ class Tracker:
             raise ValueError(cause if overflow else jm.Status(int(status)).message)
         path = np.asarray(_hindsight(*given, order=self.order))[: len(y)] if hindsight else None
 
-        played = observed[self.order :]
-        first = self.order + np.searchsorted(played, split)
+        played = observed[warmup:]
+        first = warmup + np.searchsorted(played, split)
         rows, previous = observed[first:], observed[first - 1 : -1]
         scored = np.zeros(len(y), bool)
         scored[rows] = True
@@ -98,7 +110,7 @@ class Tracker:
         )
 
 
-def _padded(y: NDArray, elapsed: NDArray | None, rows: slice) -> tuple[NDArray, NDArray | None]:
+def _padded(y: NDArray, x: NDArray | None, rows: slice) -> tuple[NDArray, NDArray | None]:
     """Some rows, at one of a few lengths, so that all series share a few compiled programs.
 
     Missing values at the end change neither a prediction nor a score.
@@ -108,9 +120,9 @@ def _padded(y: NDArray, elapsed: NDArray | None, rows: slice) -> tuple[NDArray, 
     length = next((length for length in short if length >= count), count + -count % 4**10)
 
     def pad(column: NDArray, filler: float) -> NDArray:
-        return np.concatenate([column[rows], np.full(length - count, filler)])
+        return np.concatenate([column[rows], np.full((length - count, *column.shape[1:]), filler)])
 
-    return pad(y, np.nan), None if elapsed is None else pad(elapsed, 1.0)
+    return pad(y, np.nan), None if x is None else pad(x, 1.0 if x.ndim == 1 else 0.0)
 
 
 def _root_mean_square(errors: NDArray[np.float64]) -> float:
@@ -119,27 +131,30 @@ def _root_mean_square(errors: NDArray[np.float64]) -> float:
     return float(np.hypot.reduce(errors, initial=0) / np.sqrt(len(errors)))
 
 
-def _stream(lam: Array | float, order: int) -> jm.Tracking:
+def _stream(lam: Array | float, order: int, x: Array | None) -> jm.Game:
+    """The game for rounds that reveal `x`: nothing, the elapsed time, or a row of features."""
+    if x is not None and x.ndim == 2:
+        return DriftingRegression(None, lam, dim=x.shape[1])
     return jm.Tracking(None, lam, jm.Smooth(order), jm.Bounded(order))
 
 
 @jax.jit(static_argnames="order")
-def _tune(y: Array, elapsed: Array | None, *, order: int) -> Array:
-    return jm.tune(_stream(UNTUNED_LAM, order), y, elapsed).game.lam
+def _tune(y: Array, x: Array | None, *, order: int) -> Array:
+    return jm.tune(_stream(UNTUNED_LAM, order, x), y, x).game.lam
 
 
 @jax.jit(static_argnames=("order", "fixed_horizon"))
-def _play(y: Array, elapsed: Array | None, lam: Array, *, order: int, fixed_horizon: bool) -> tuple:
+def _play(y: Array, x: Array | None, lam: Array, *, order: int, fixed_horizon: bool) -> tuple:
     if fixed_horizon:
         forms = jm.Smooth(order), jm.Bounded(order)
-        strategy = jm.solve(jm.Tracking(len(y), lam, *forms, missing=jnp.isnan(y), elapsed=elapsed))
+        strategy = jm.solve(jm.Tracking(len(y), lam, *forms, missing=jnp.isnan(y), elapsed=x))
         result, exact = jm.play(strategy, y), jm.is_exact(strategy)
     else:
-        result, exact = jm.play(jm.solve(_stream(lam, order)), y, elapsed), None
+        result, exact = jm.play(jm.solve(_stream(lam, order, x)), y, x), None
     guarantee, bound = result.certificate.guarantee, result.certificate.scale
     return result.predictions, result.regret, guarantee, bound, exact, result.status
 
 
 @jax.jit(static_argnames="order")
-def _hindsight(y: Array, elapsed: Array | None, lam: Array, *, order: int) -> Array:
-    return jm.hindsight(_stream(lam, order), y, elapsed)
+def _hindsight(y: Array, x: Array | None, lam: Array, *, order: int) -> Array:
+    return jm.hindsight(_stream(lam, order, x), y, x)

@@ -14,6 +14,7 @@ from jaxminimax.cli import main
 from jaxminimax.cli import track_command as command
 from jaxminimax.cli.track_job import Tracker
 from jaxminimax.data import NILE, nile
+from jaxminimax.games.drift import DriftingRegression
 
 FLOW = nile()[1]
 GAPPY = np.where(np.isin(np.arange(100), [0, 1, 20, 50, 51, 99]), np.nan, FLOW / 7)
@@ -190,3 +191,39 @@ def test_the_command_runs_kernels_and_a_second_run_finds_its_programs(tmp_path):
     assert kept[0] == kept[1] != []
     assert all("jaxminimax_scan" in p.read_text() for p in sorted(Path("lowered").glob("*_play*")))
     assert any(Path("lowered").glob("*_play*"))
+
+
+def regression_file(rows=150):
+    """A load whose response to temperature drifts, in two towns whose rows alternate."""
+    random = np.random.default_rng(0)
+    x = random.normal(15, 5, (2, rows))
+    y = 5e4 + np.linspace(200, 900, rows) * x + random.normal(0, 50, x.shape)
+    lines = [f"{t},{'AB'[i]},{x[i, t]},{y[i, t]}" for t in range(rows) for i in (0, 1)]
+    return x, y, "\n".join(["t,series,Temp,load", *lines])
+
+
+def test_features_give_drifting_regressions_predictions():
+    x, y, content = regression_file()
+    assert track(content, "--feature", "temp", "--report", "report.csv") == 0
+    assert_allclose(numbers("Temp"), x.ravel())
+    lam = numbers("lambda", "report.csv")[1]
+    expected = jm.play(DriftingRegression(None, lam, dim=2), y[1], np.c_[np.ones(150), x[1]])
+    assert_allclose(numbers("prediction")[150:], expected.predictions)
+    assert_allclose(numbers("regret", "report.csv")[1], expected.regret)
+    errors, naive = (numbers(name, "report.csv") for name in ("error", "last_value_error"))
+    assert np.all(errors < naive / 10)
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "message"),
+    [
+        ("150,A,,1", ["--feature", "Temp"], "needs a number in every row"),
+        ("150,A,warm,1", ["--feature", "Temp"], "'warm'"),
+        ("", ["--feature", "wind"], "no column 'wind' for --feature"),
+        ("", ["--feature", "load", "--column", "load"], "must name different columns"),
+        ("", ["--feature", "Temp", "--order", "2"], "takes no --order"),
+    ],
+)
+def test_a_bad_feature_is_named(row, options, message, capsys):
+    assert track(f"{regression_file()[2]}\n{row}", *options) == 1
+    assert message in capsys.readouterr().err

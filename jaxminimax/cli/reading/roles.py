@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import pairwise, takewhile
@@ -51,6 +52,7 @@ class Roles:
         ids: Together they name a row's series.
         across: Whether each row is a series, and the columns of values are its steps.
         spare_text: The unused columns of words, one of which may name the series.
+        features: The columns that the values are predicted from.
     """
 
     names: list[str]
@@ -60,6 +62,7 @@ class Roles:
     ids: list[int]
     across: bool
     spare_text: list[int]
+    features: Sequence[int] = ()
 
 
 def fold(name: str) -> str:
@@ -90,7 +93,7 @@ def part_of_time(name: str) -> str | None:
     return next((part for part, names in PARTS.items() if re.fullmatch(names, key)), None)
 
 
-def assign_roles(sheet: Sheet, options: FileOptions) -> Roles:
+def assign_roles(sheet: Sheet, options: FileOptions, features: Sequence[str] = ()) -> Roles:
     """Takes the roles that the options give, and guesses the others from the first rows."""
     names = distinct([name or f"column{i + 1}" for i, name in enumerate(sheet.names)])
     keys = [fold(name) for name in sheet.names]
@@ -106,9 +109,13 @@ def assign_roles(sheet: Sheet, options: FileOptions) -> Roles:
     values = list(dict.fromkeys(find(name, "--column") for name in options.column or ()))
     time = [find(name, "--time") for name in options.time or () if fold(name) != "none"]
     ids = [find(name, "--id") for name in options.id or ()]
-    given = [*values, *time, *ids]
+    inputs = list(dict.fromkeys(find(name, "--feature") for name in features))
+    given = [*values, *time, *ids, *inputs]
     if len(set(given)) < len(given):
-        raise ValueError("--column, --time and --id must name different columns")
+        also = "--feature, " * bool(inputs)
+        raise ValueError(f"--column, {also}--time and --id must name different columns")
+    if options.across and inputs:
+        raise ValueError("--across takes each column as a step, so it takes no --feature")
     if options.across and options.time:
         raise ValueError("--across takes the times from the header, so it takes no --time")
 
@@ -138,7 +145,7 @@ def assign_roles(sheet: Sheet, options: FileOptions) -> Roles:
     # Columns named by years are series where the rows have times of their own.
     own = [i for i in time if i in data and not INDEX_NAME.fullmatch(keys[i])]
     down = parts or any(i not in dates or are_times(sheet.head[i][:10]) for i in own)
-    if options.across or not (values or options.time):
+    if options.across or not (values or options.time or inputs):
         dated = period_columns(sheet.names, DATUM)
         periods = dated or month_columns(sheet.names)
         steps = values or periods or [i for i in numbers if i not in counters]
@@ -160,7 +167,7 @@ def assign_roles(sheet: Sheet, options: FileOptions) -> Roles:
         only_y = [i for i in free if keys[i] == "y" and "ds" in keys]  # Others are features.
         values = only_y or (measured if set(measured) & set(data) else numbers)
     spare_text = [i for i in words if i not in values]
-    return Roles(names, _some(values, listed), time, finer, ids, False, spare_text)
+    return Roles(names, _some(values, listed), time, finer, ids, False, spare_text, inputs)
 
 
 def _some(values: list[int], listed: str) -> list[int]:

@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -36,6 +36,7 @@ class Table:
         codes: For each row, the number of its series.
         unused: The names of the file's other columns.
         note: What else there is to say of the layout.
+        features: The columns that the values are predicted from. None has a missing value.
     """
 
     values: dict[str, NDArray[np.float64]]
@@ -45,6 +46,7 @@ class Table:
     codes: NDArray[np.int64]
     unused: Sequence[str] = ()
     note: str = ""
+    features: dict[str, NDArray[np.float64]] = field(default_factory=dict)
 
     @property
     def times(self) -> NDArray:
@@ -94,7 +96,7 @@ class Table:
         return ", ".join(parts) + f"; not used: {unused}" * bool(unused)
 
 
-def read_table(path: Path, options: FileOptions) -> Table:
+def read_table(path: Path, options: FileOptions, features: Sequence[str] = ()) -> Table:
     """Reads a CSV, TSV or Parquet file or a workbook: wide, long or one series a row.
 
     Raises:
@@ -107,8 +109,8 @@ def read_table(path: Path, options: FileOptions) -> Table:
         raise ValueError(f"--encoding {options.encoding} is not known; {ENCODINGS}") from error
     try:
         with database("cannot be read") as db, open_sheet(db, path, options) as sheet:
-            roles = assign_roles(sheet, options)
-            check_size(sheet.lines * len(roles.values))
+            roles = assign_roles(sheet, options, features)
+            check_size(sheet.lines * (len(roles.values) + len(roles.features)))
             return (_read_across if roles.across else _read)(db, sheet, roles, options)
     except ValueError as error:
         cause = str(error)
@@ -119,7 +121,8 @@ def read_table(path: Path, options: FileOptions) -> Table:
 
 def _read(db: Connection, sheet: Sheet, roles: Roles, options: FileOptions) -> Table:
     keys = [*roles.time, *roles.ids]
-    count, columns = _load(db, sheet, roles, [*keys, *roles.values])
+    count, columns = _load(db, sheet, roles, [*keys, *roles.values, *roles.features])
+    features = {roles.names[i]: _feature(columns[i], options) for i in roles.features}
     values = {roles.names[i]: columns[i].numbers(options) for i in roles.values}
     empty = [name for name, column in values.items() if np.isnan(column).all()]
     if empty and (options.column or len(empty) == len(values)):
@@ -146,8 +149,18 @@ def _read(db: Connection, sheet: Sheet, roles: Roles, options: FileOptions) -> T
             " that tells the series apart, or --time for each part of the time"
         )
     values = {name: column[order] for name, column in values.items() if name not in empty}
-    unused = [name for i, name in enumerate(roles.names) if i not in keys and name not in values]
-    return Table(values, time and time.name, stamps, id_columns, codes, unused, sheet.note)
+    features = {name: column[order] for name, column in features.items()}
+    used = values | features
+    unused = [name for i, name in enumerate(roles.names) if i not in keys and name not in used]
+    time_name = time and time.name
+    return Table(values, time_name, stamps, id_columns, codes, unused, sheet.note, features)
+
+
+def _feature(column: Column, options: FileOptions) -> NDArray[np.float64]:
+    numbers = column.numbers(options)
+    if len(missing := np.flatnonzero(np.isnan(numbers))):
+        raise ValueError(f"{column.cell(int(missing[0]))}; a --feature needs a number in every row")
+    return numbers
 
 
 def _read_across(db: Connection, sheet: Sheet, roles: Roles, options: FileOptions) -> Table:
