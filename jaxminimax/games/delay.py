@@ -99,6 +99,9 @@ class Delayed(Wrapper):
         _refuse_if_live(self.live)
         return self.game.best_predictions(y, x)
 
+    def usual_leaf(self) -> str:
+        return f"game.{self.game.usual_leaf()}"
+
     def search_range(self, rounds: int, x: Array | None) -> Range:
         return self.game.search_range(rounds, x)
 

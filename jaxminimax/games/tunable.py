@@ -26,6 +26,10 @@ class Tunable(eqx.Module):
 
     is_scale_free: ClassVar[bool] = False
 
+    def usual_leaf(self) -> str:
+        """What is tuned unless the user says otherwise."""
+        return next((n for n in (*SEARCHABLE, "weight", "prior") if hasattr(self, n)), "lam")
+
     def parametrisation(self, name: str, start: Array) -> Parametrisation:
         """How a leaf moves from its start under gradient descent."""
         if name in (*SEARCHABLE, "bound", "radius", "weights"):

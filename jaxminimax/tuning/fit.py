@@ -46,7 +46,8 @@ def tune(
             the guarantee at the data's own bound; "regret"; or a function
             `(strategy, result, y) -> scalar`.
         free: The leaves to tune: a name such as "lam" or "penalty.noise", several names, or a
-            function that picks them, as in `equinox.tree_at`. By default λ, the ridge or W.
+            function that picks them, as in `equinox.tree_at`. By default λ, the ridge, W or
+            the prior.
         optimizer: Any optax optimiser, which then starts from `game` with no search. By default
             L-BFGS, which first tries λ and each noise variance at several magnitudes.
         steps: The most steps that an optimiser may take.
@@ -66,7 +67,7 @@ def tune(
         (0.0, 7.0, True)
     """
     problem = _pose(game, y, x, objective, batched)
-    names = free_names(problem.game, _usual(game) if free is None else free)
+    names = free_names(problem.game, game.usual_leaf() if free is None else free)
     check_count("steps", steps, 1)
     if optimizer is not None and not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
         raise TypeError(f"optimizer must be from optax, such as optax.adam(0.1); got {optimizer!r}")
@@ -111,7 +112,3 @@ def _pose(game: Game, y: Any, x: Any, objective: Any, batched: bool) -> Problem:
             "with one row for each series, pass batched=True or use jax.vmap"
         )
     return Problem(game.spelled_out(), y, x, objective, bool(batched))
-
-
-def _usual(game: Game) -> str:
-    return next((name for name in (*SEARCHABLE, "weight") if hasattr(game, name)), "lam")

@@ -90,7 +90,7 @@ def test_tune_finds_the_best_lam_for_the_delay():
         return jm.delayed(jm.solve(jm.Tracking(None, lam)), K)
 
     losses = jax.vmap(lambda lam: jm.play(late(lam), y).loss)(jnp.geomspace(0.1, 1000, 50))
-    assert jm.tune(late(1.0).game, y, free="game.lam").loss <= losses.min() * (1 + 1e-6)
+    assert jm.tune(late(1.0).game, y).loss <= losses.min() * (1 + 1e-6)
 
 
 @pytest.mark.parametrize(

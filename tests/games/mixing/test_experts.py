@@ -199,5 +199,5 @@ def test_a_fleet_of_mixtures_is_saved_and_goes_on(tmp_path):
 
 def test_tune_moves_the_prior_to_the_better_expert():
     y = np.random.default_rng(0).normal(size=10)
-    fit = jm.tune(jm.Experts(2), y, np.c_[y, y + 1], free="prior", steps=20)
+    fit = jm.tune(jm.Experts(2), y, np.c_[y, y + 1], steps=20)
     assert fit.game.prior[0] > 10 * fit.game.prior[1]
