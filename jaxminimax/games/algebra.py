@@ -31,12 +31,15 @@ def outer(a: Array, b: Array) -> Array:
     return product
 
 
-def power(matrix: Array, exponent: int) -> Array:
-    """A positive power, by squaring."""
-    if exponent == 1:
+def power(matrix: Array, exponent: int | Array, most: int) -> Array:
+    """A power by squaring. A traced exponent must be from 1 to `most`."""
+    if (exponent if isinstance(exponent, int) else most) == 1:
         return matrix
-    half = power(dot(matrix, matrix), exponent // 2)
-    return dot(half, matrix) if exponent % 2 else half
+    half = power(dot(matrix, matrix), exponent // 2, most // 2)
+    if isinstance(exponent, int):
+        return dot(half, matrix) if exponent % 2 else half
+    whole = jnp.where(exponent % 2 == 1, dot(half, matrix), half)
+    return jnp.where(exponent <= 1, matrix, whole)
 
 
 def along(leading: Array, like: Array) -> Array:

@@ -1,8 +1,11 @@
 """A stream whose labels arrive some rounds late."""
 
+import dataclasses
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -58,6 +61,17 @@ def delayed(strategy: Strategy, delay: int, *, live: bool = False) -> Strategy:
     if check_count("delay", delay, 0) == 0:
         return strategy
     return Delayed(strategy.game, int(delay), bool(live)).around(strategy)
+
+
+def delayed_each(strategy: Strategy, delays: Sequence[int]) -> Strategy:
+    """A stack of delayed strategies, which share one program. Their rounds take no `x`."""
+    longest = delayed(strategy, max(1, *delays))
+
+    def own(lag: Array) -> Strategy:
+        rules = dataclasses.replace(longest.rules, lag=lag)
+        return Strategy(longest.game, longest.value, longest.status, rules)
+
+    return jax.vmap(own)(jnp.array(delays, jnp.int32))
 
 
 class Delayed(Wrapper):
@@ -132,13 +146,18 @@ class Memory(NamedTuple):
 
 
 class DelayedRules(Rules[Any]):
-    """The ledger is the inner strategy's, but for the loss."""
+    """The ledger is the inner strategy's, but for the loss.
+
+    Attributes:
+        lag: In a stack of streams with no `x`, each one's own delay, from 0 to `delay`.
+    """
 
     rounds: ClassVar[None] = None
 
     inner: Any
     delay: int = eqx.field(static=True)
     live: bool = eqx.field(static=True)
+    lag: Int[Array, ""] | None = None
 
     def start(self, zero: Array) -> Memory:
         state = first_state(self.inner, zero, first_fault())
@@ -159,14 +178,21 @@ class DelayedRules(Rules[Any]):
         return status
 
     def preview(self, row: Any, memory: Memory) -> tuple[Array, Any]:
-        pending = None if row is None else memory.inputs
-        return self.inner.late_prediction(row, memory.arrived.memory, self.delay, pending), None
+        inner, arrived = self.inner, memory.arrived.memory
+        if self.lag is None:
+            return inner.late_prediction(row, arrived, self.delay, memory.inputs), None
+        late = inner.late_prediction(row, arrived, self.lag, memory.inputs)
+        return jnp.where(
+            self.lag > 0, late, inner.prediction(row, inner.preview(row, arrived))
+        ), None
 
     def step(self, row: Any, memory: Memory, y: Array) -> tuple[Memory, tuple[Array, Entry]]:
-        prediction, slot = self.preview(row, memory)[0], memory.clock % self.delay
+        lag = self.delay if self.lag is None else self.lag
+        cycle = self.delay if self.lag is None else jnp.maximum(self.lag, 1)
+        prediction, slot = self.preview(row, memory)[0], memory.clock % cycle
         x, held = None if row is None else memory.inputs[slot], memory.held[slot]
-        due, nothing = memory.clock >= self.delay, jnp.zeros_like(y, shape=())
-        label = jnp.where(due, y, 0) if self.live else held
+        due, nothing = memory.clock >= lag, jnp.zeros_like(y, shape=())
+        label = jnp.where(due, y, 0) if self.live else jnp.where(lag > 0, held, y)
         arrived, (_, term) = play_round(self.inner, memory.arrived, label, x)
         arrived = choose(due, arrived, memory.arrived)
         if memory.undelayed is None:
@@ -182,7 +208,7 @@ class DelayedRules(Rules[Any]):
             undelayed,
             memory.inputs if row is None else memory.inputs.at[slot].set(row),
             memory.held.at[slot].set(prediction if self.live else y),
-            jnp.where(memory.clock + 1 < 2 * self.delay, memory.clock + 1, self.delay),
+            jnp.where(memory.clock + 1 < 2 * cycle, memory.clock + 1, cycle),
         )
         always = jnp.array(True)
         return after, (prediction, Entry(loss, nothing, term, nothing, nothing, always, always))

@@ -89,7 +89,7 @@ class Predictor[Input](eqx.Module):
         """For `delayed`: a legal input, in the shape of any. If it may be left out, its default."""
         return jnp.ones_like(zero, shape=())
 
-    def late_prediction(self, row: Input, memory: Any, delay: int, pending: Any) -> Array:
+    def late_prediction(self, row: Input, memory: Any, delay: Any, pending: Array) -> Array:
         """The prediction from the memory of `delay` rounds ago. `pending` stacks their inputs."""
         return self.prediction(row, self.preview(row, memory))
 

@@ -46,7 +46,7 @@ class LearnableGame(eqx.Module):
             raise TypeError("a layer's starting values must be known: do not pass traced ones")
         names = free_names(game, free) if free else ()
         for name in names:
-            if name in SEARCHABLE and not getattr(game, name).item():
+            if name in SEARCHABLE and not np.all(getattr(game, name)):
                 raise ValueError(f"{name} is learned by factors, so it cannot start at zero")
         self.parameters, self.start = zero_parameters(game, names), _Frozen.of(game)
 

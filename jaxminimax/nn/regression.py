@@ -6,7 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxminimax.games.arrays import as_array, float_dtype
+from jaxminimax.games.arrays import as_array, check_count, float_dtype
+from jaxminimax.games.delay import delayed
+from jaxminimax.games.drift import DriftingRegression
 from jaxminimax.games.levels import as_outcomes
 from jaxminimax.games.records import State
 from jaxminimax.games.regression import Regression
@@ -20,16 +22,18 @@ from jaxminimax.tuning.leaves import Free
 class RegressionHead(eqx.Module):
     """Predicts each label from its row's features, and from the labelled rows before it.
 
-    It plays `Regression(None, dim=features, budget=budget)`. Gradients reach the features, so the
-    network below learns features in which each sequence's task is linear. A row costs
-    O(features^2) for each output.
+    It plays `Regression(None, dim=features, budget=budget)`, or with `lam` `DriftingRegression`.
+    Gradients reach the features, so the network below learns features in which each sequence's task
+    is linear. A row costs O(features^2) for each output.
 
     Args:
         features: The length of a row of features.
         budget: By default the head leans on least squares, in any units, and has nothing to learn.
             A budget is a starting precision, in the units of `x x'`: a scalar, a diagonal or a
             matrix. A larger one makes the head slower to trust a few rows.
-        free: The game's leaves to learn, as in `tune`. By default the budget, if there is one.
+        lam: Lets the coefficients drift, with no budget: the starting λ, or one for each feature.
+        delay: How many rows a label is late by. Masked rows do not count.
+        free: The game's leaves to learn, as in `tune`. By default the budget or λ, if there is one.
 
     Example:
         >>> predictions, state = RegressionHead(features=1)(jnp.ones((4, 1)), jnp.full(4, 3.0))
@@ -42,18 +46,30 @@ class RegressionHead(eqx.Module):
     no_budget: Float[Array, " 0"] | None
     learnable: LearnableGame
     features: int = eqx.field(static=True)
+    delay: int = eqx.field(static=True)
 
     def __init__(
-        self, features: int, budget: ArrayLike | None = None, *, free: Free | None = None
+        self,
+        features: int,
+        budget: ArrayLike | None = None,
+        *,
+        lam: ArrayLike | None = None,
+        delay: int = 0,
+        free: Free | None = None,
     ) -> None:
-        game = Regression(None, dim=features, budget=budget)
-        if free is None:
-            free = () if budget is None else "budget"
+        if lam is None:
+            game = Regression(None, dim=features, budget=budget)
+            usual = () if budget is None else "budget"
+        elif budget is None:
+            game, usual = DriftingRegression(None, lam, dim=features), "lam"
+        else:
+            raise ValueError("a head that drifts takes no budget: pass lam or budget, not both")
+        free, self.delay = usual if free is None else free, check_count("delay", delay, 0)
         self.no_budget = as_array(np.zeros(0, np.float32)) if budget is None else None
         self.learnable, self.features = LearnableGame(game, free), game.dim
 
     @property
-    def game(self) -> Regression:
+    def game(self) -> Regression | DriftingRegression:
         """The game with the parameters learned so far."""
         return self.learnable(jnp.result_type(float))  # pyright: ignore[reportReturnType]
 
@@ -85,12 +101,13 @@ class RegressionHead(eqx.Module):
                 f"{y.shape}. Use jax.vmap for a batch"
             )
         flags = as_flags("mask", mask, len(x)), as_flags("reset", reset, len(x))
-        return checked(*_apply(self.learnable, x, y, state, *flags))
+        return checked(*_apply(self.learnable, self.delay, x, y, state, *flags))
 
 
-@jax.jit
+@jax.jit(static_argnames="delay")
 def _apply(
     learnable: LearnableGame,
+    delay: int,
     given: Array,
     y: Array,
     state: State | None,
@@ -100,5 +117,6 @@ def _apply(
     x = given.astype(float_dtype(given.dtype))
     if mask is not None:
         x = jnp.where(mask[:, None] | jnp.isfinite(x), x, 0)
-    predictions, state = run(solve(learnable(x.dtype)), y.astype(x.dtype), x, state, mask, reset)
+    strategy = delayed(solve(learnable(x.dtype)), delay)
+    predictions, state = run(strategy, y.astype(x.dtype), x, state, mask, reset)
     return like_input(predictions, given), state

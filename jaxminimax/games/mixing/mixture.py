@@ -159,7 +159,7 @@ class MixtureRules(Rules[Any]):
 
         return self._mean(memory, self._each(predict, memory.members)), None
 
-    def late_prediction(self, row: Any, memory: Memory, delay: int, pending: Any) -> Array:
+    def late_prediction(self, row: Any, memory: Memory, delay: Any, pending: Array) -> Array:
         def predict(rules: Rules, own: State) -> Array:
             return rules.late_prediction(row, own.memory, delay, pending)
 

@@ -133,11 +133,11 @@ class SteadyRules(Rules[Elapsed]):
     def prediction(self, row: Elapsed, signals: _Round) -> Array:
         return signals.signals.centre + signals.signals.move
 
-    def late_prediction(self, row: Elapsed, memory: Memory, delay: int, pending: Any) -> Array:
+    def late_prediction(self, row: Elapsed, memory: Memory, delay: Any, pending: Array) -> Array:
         """The comparator's model, run ahead to this round."""
         elapsed = None if row is None else row + jnp.sum(pending)
         transition, observation, *_ = self.model.dynamics(elapsed)
-        ahead = power(transition, delay + 1) if row is None else transition
+        ahead = power(transition, delay + 1, len(pending) + 1) if row is None else transition
         return dot(dot(observation, ahead), memory.estimate.anchor + memory.estimate.offset)
 
     def entry(self, row: Elapsed, signals: _Round, y: Array) -> Entry:
