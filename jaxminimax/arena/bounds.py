@@ -17,7 +17,7 @@ from jaxminimax.games.algebra import along, dot
 from jaxminimax.games.arrays import as_float, check_count
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.single_shot import into_ball
-from jaxminimax.games.status import raise_if_known
+from jaxminimax.games.status import is_concrete, raise_if_known
 from jaxminimax.games.verbs import as_strategy
 from jaxminimax.scans import Total
 
@@ -59,6 +59,8 @@ def bracket(
     strategy = as_strategy(game)
     if strategy.game.horizon is None:
         raise ValueError("a game with no horizon has no value to bracket")
+    if is_concrete(strategy.value) and jnp.isinf(strategy.value):
+        raise ValueError("this strategy has no value in advance, so there is none to bracket")
     plan = plan_of(strategy, required(key), shape, None, (None, None))
     return _bracket(strategy, key, check_count("samples", samples, 2), plan)
 
