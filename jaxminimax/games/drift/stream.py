@@ -90,6 +90,9 @@ class DriftRules(Rules[Features]):
     def zero_outcome(self, memory: Memory) -> Array:
         return jnp.zeros_like(memory.labels.last)
 
+    def blank_input(self, zero: Array) -> Features:
+        return jnp.zeros_like(zero, shape=self.penalty.dim)
+
     def check_round(self, row: Any, memory: Memory) -> Int[Array, ""]:
         x = checked_features(row, self.penalty.dim)
         return first_fault(self.penalty.check_row(memory.sizes, x), (memory.sound, LOST_DRIFT))
