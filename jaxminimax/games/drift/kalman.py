@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Bool, Float
 
 from jaxminimax.games.algebra import along, dot, outer
@@ -18,24 +19,24 @@ from jaxminimax.games.tracking.covariances import Factors, kalman_gain, times, u
 
 # The largest share of an innovation's variance that may be rounding.
 _MOST_ROUNDING = 0.1
+_BLOCK = 4
 
 
 class Covariance(NamedTuple):
-    """P, as the drift's part plus the start's."""
+    """P, as the drift's part plus the start's, whose columns are kept as rows for speed."""
 
     drift: Float[Array, "d d"]
-    start: Factors
+    rows: Float[Array, "d d"]
+    weights: Float[Array, " d"]
 
     @classmethod
     def empty(cls, zeros: Float[Array, " d"]) -> "Covariance":
-        return cls(outer(zeros, zeros), Factors(jnp.diag(zeros + 1), zeros))
+        return cls(outer(zeros, zeros), jnp.diag(zeros + 1), zeros)
 
     def before(self, row: Row) -> "Covariance":
         """With the round's variances added."""
         noise = jnp.where(np.eye(len(row.noise), dtype=bool), row.noise[None], 0)
-        return Covariance(
-            self.drift + noise, Factors(self.start.columns, self.start.weights + row.start)
-        )
+        return Covariance(self.drift + noise, self.rows, self.weights + row.start)
 
 
 class Estimate(NamedTuple):
@@ -44,8 +45,8 @@ class Estimate(NamedTuple):
     drift: Float[Array, "d ..."]
     start: Float[Array, "d ..."]
 
-    def coefficients(self, columns: Float[Array, "d d"]) -> Array:
-        return self.drift + dot(columns, self.start)
+    def coefficients(self, rows: Float[Array, "d d"]) -> Array:
+        return self.drift + dot(rows.T, self.start)
 
 
 class Projection(NamedTuple):
@@ -83,10 +84,8 @@ class Projection(NamedTuple):
 
 def project(prior: Covariance, x: Float[Array, " d"]) -> Projection:
     gain, precision, keep = kalman_gain(prior.drift, x, jnp.ones_like(x[0]))
-    parts = dot(x, prior.start.columns)
-    spreads = jnp.cumsum(
-        jnp.concatenate([(keep / precision)[None], prior.start.weights * parts**2])
-    )
+    parts = dot(prior.rows, x)
+    spreads = jnp.cumsum(jnp.concatenate([(keep / precision)[None], prior.weights * parts**2]))
     on_diagonal = np.eye(len(x), dtype=bool)
     rounding = jnp.finfo(x.dtype).eps * dot(jnp.where(on_diagonal, prior.drift, 0).sum(0), x * x)
     sound = (rounding * precision <= _MOST_ROUNDING) & (keep >= -_MOST_ROUNDING)
@@ -96,18 +95,18 @@ def project(prior: Covariance, x: Float[Array, " d"]) -> Projection:
 
 def full_gain(prior: Covariance, row: Projection) -> Float[Array, " d"]:
     """`G = f P x`."""
-    return row.fit * (row.variances[0] * row.gain + times(prior.start, row.features))
+    start = times(Factors(prior.rows.T, prior.weights), row.features)
+    return row.fit * (row.variances[0] * row.gain + start)
 
 
 def covariance_after(prior: Covariance, row: Projection) -> Covariance:
     """The start's weights shrink by factors, so no rounding can make one zero or negative."""
-    (columns, weights), before, after = prior.start, row.variances[:-1], row.variances[1:]
-    pulls = columns * (weights * row.parts)[None]
-    pulls = jnp.concatenate([(before[0] * row.gain)[:, None], pulls[:, :-1]], axis=1)
-    columns = columns - jnp.cumsum(pulls, axis=1) * (row.parts / before)[None]
+    before, after = row.variances[:-1], row.variances[1:]
+    pulls = _earlier_sums(prior.rows * (prior.weights * row.parts)[:, None])
+    rows = prior.rows - (pulls + (before[0] * row.gain)[None]) * (row.parts / before)[:, None]
     drift = update_covariance(prior.drift, row.features, jnp.ones_like(row.keep), row.gain)
     assert not isinstance(drift, Factors)
-    return Covariance(drift, Factors(columns, weights * (before / after)))
+    return Covariance(drift, rows, prior.weights * (before / after))
 
 
 def fitted(estimate: Estimate, row: Projection) -> Array:
@@ -121,5 +120,16 @@ def estimate_after(estimate: Estimate, prior: Covariance, row: Projection, y: Ar
     explained = along(row.parts, shares) * shares
     left = jnp.cumsum(jnp.concatenate([error[None], -explained[:-1]]), axis=0)
     before, after = row.variances[:-1], row.variances[1:]
-    kept, taken = (along(a / after, shares) for a in (before, prior.start.weights * row.parts))
+    kept, taken = (along(a / after, shares) for a in (before, prior.weights * row.parts))
     return Estimate(estimate.drift + outer(row.gain, error), kept * shares + taken * left)
+
+
+def _earlier_sums(rows: Float[Array, "n d"]) -> Float[Array, "n d"]:
+    """The sum of the rows before each. In blocks, a kernel does it in vectors, unlike `cumsum`."""
+    count, earlier = len(rows), np.tri(min(len(rows), _BLOCK), k=-1, dtype=rows.dtype)
+    if count <= _BLOCK:
+        return jnp.matmul(earlier, rows, precision=lax.Precision.HIGHEST)
+    padded = jnp.concatenate([rows, jnp.zeros_like(rows[: -count % _BLOCK])])
+    blocks = padded.reshape(-1, _BLOCK, rows.shape[1])
+    within = jnp.einsum("ij,bjk->bik", earlier, blocks, precision=lax.Precision.HIGHEST)
+    return (within + _earlier_sums(blocks.sum(1))[:, None]).reshape(-1, rows.shape[1])[:count]

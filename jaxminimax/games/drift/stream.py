@@ -167,6 +167,6 @@ class DriftRules(Rules[Features]):
 
 def coefficients_of(memory: Memory) -> Array:
     """The filter's coefficients, in the features' own units."""
-    columns = memory.covariance.start.columns
-    in_units = over_coordinates(Estimate.coefficients, columns.ndim - 2)(memory.estimate, columns)
+    rows = memory.covariance.rows
+    in_units = over_coordinates(Estimate.coefficients, rows.ndim - 2)(memory.estimate, rows)
     return in_units / along(memory.sizes.unit, in_units)

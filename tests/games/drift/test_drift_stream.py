@@ -41,6 +41,14 @@ def test_predictions_and_certificate_match_the_dense_game(hint, scale):
         assert regret <= certificate.guarantee <= certificate.scale**2 * volume
 
 
+def test_many_features_match_the_dense_game():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(40, 19)), rng.normal(size=40)
+    expected = ref.stream(X, y, ref.variances(X, 30.0, 1e-4), "clipped")[0]
+    result = jm.play(jm.DriftingRegression(None, 30.0, dim=19), y, X)
+    assert_allclose(result.predictions, expected, atol=1e-7)
+
+
 def test_known_values():
     X = np.column_stack([np.ones(6), [0.5, -1, 2, 0, -0.5, 1]])
     game = jm.DriftingRegression(None, 2, dim=2, ridge=1, scale=1, warmup=0, domain=jm.Bounded(1))
@@ -183,3 +191,12 @@ def test_variances_that_outgrow_float32_are_refused():
     ones = np.ones((4_000_000, 3), "f4")
     with pytest.raises(ValueError, match="variances are too far apart"):
         jm.play(jm.DriftingRegression(None, np.ones(3)), ones[:, 0], ones)
+
+
+def test_a_delayed_mixture_predicts_without_the_latest_labels():
+    X, y = data(0)
+    bank = jax.vmap(lambda k: jm.solve(jm.DriftingRegression(None, k * LAM)))(jnp.array([1.0, 99]))
+    late = jm.delayed(jm.mix(bank), 2)
+    result, changed = jm.play(late, y, X), jm.play(late, np.r_[y[:15], 50, y[16:]], X)
+    assert result.regret <= result.certificate.guarantee
+    assert np.flatnonzero(result.predictions != changed.predictions)[0] == 18
