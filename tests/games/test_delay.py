@@ -90,13 +90,14 @@ def test_tune_finds_the_best_lam_for_the_delay():
         return jm.delayed(jm.solve(jm.Tracking(None, lam)), K)
 
     losses = jax.vmap(lambda lam: jm.play(late(lam), y).loss)(jnp.geomspace(0.1, 1000, 50))
-    assert jm.tune(late(1.0).game, y, free="game.lam").loss <= losses.min() * (1 + 1e-6)
+    assert jm.tune(late(1.0).game, y).loss <= losses.min() * (1 + 1e-6)
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda s: jm.delayed(s, -1), "delay must be at least 0"),
+        (lambda s: jm.delayed(s, 10**9), "at most 10,000"),
         (lambda s: jm.delayed(jm.solve(jm.Simplex(3, 2)), 1), "no horizon"),
         (lambda s: jm.delayed(jm.delayed(s, 1), 1), "delayed already"),
         (lambda s: jm.delayed(trends(), 1), "one strategy"),
