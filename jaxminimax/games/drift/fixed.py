@@ -66,7 +66,8 @@ class WeightedRules(FixedRules):
 
     def entry(self, row: Rounds, signals: Signals, y: Array) -> Entry:
         entry = super().entry(row, signals, y)
-        return Entry(*(row.weights.weight * part for part in entry[:4]), *entry[4:])
+        sums = "loss", "comparator_loss", "term", "allowance"
+        return entry._replace(**{name: row.weights.weight * getattr(entry, name) for name in sums})
 
     def loss(self, row: Rounds, memory: Any, prediction: Array, y: Array) -> Float[Array, ""]:
         return row.weights.weight * super().loss(row, memory, prediction, y)

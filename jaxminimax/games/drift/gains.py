@@ -37,7 +37,7 @@ def gains_of(
         return (sizes, covariance_after(prior, seen)), (gains, Merged(seen.sound, "all"))
 
     sizes = penalty.first_sizes()
-    start, rows = (sizes, Covariance.empty(sizes.count)), (design, safe_sqrt(weights), elapsed)
+    start, rows = (sizes, Covariance.empty(sizes.rounds)), (design, safe_sqrt(weights), elapsed)
     (sizes, _), (gains, sound) = scan(one_round, start, rows)
     return gains, sizes.unit, first_fault((sound, LOST_DRIFT))
 

@@ -102,19 +102,19 @@ class DriftingRegression(Game):
 
     def __init__(
         self,
-        design: ArrayLike | None,
-        lam: ArrayLike,
+        design: ArrayLike | list | None,
+        lam: ArrayLike | list,
         *,
         ridge: ArrayLike = 1e-4,
-        scale: ArrayLike | None = None,
+        scale: ArrayLike | list | None = None,
         domain: Bounded | Innovations | None = None,
-        bound: ArrayLike = 1.0,
+        bound: ArrayLike | list = 1.0,
         warmup: int | None = None,
         dim: int | None = None,
-        weights: ArrayLike | None = None,
-        missing: ArrayLike | Literal[False] | None = None,
+        weights: ArrayLike | list | None = None,
+        missing: ArrayLike | list | Literal[False] | None = None,
         times: Any = None,
-        elapsed: ArrayLike | None = None,
+        elapsed: ArrayLike | list | None = None,
         gapless: bool = False,
     ) -> None:
         if times is not None and elapsed is not None:

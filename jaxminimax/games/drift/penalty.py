@@ -18,12 +18,12 @@ class Sizes(NamedTuple):
 
     Attributes:
         unit: The game's scale, or else the size of the feature's first value that was not zero.
-        count: How many rounds have measured it.
+        rounds: How many have measured it.
         mean_square: Its mean square over those, in units.
     """
 
     unit: Float[Array, " d"]
-    count: Float[Array, " d"]
+    rounds: Float[Array, " d"]
     mean_square: Float[Array, " d"]
 
 

@@ -50,7 +50,7 @@ class Memory(NamedTuple):
 
 
 class _Signals(NamedTuple):
-    """For each output: the hint h, the filter's m, f, `1 - f`, and 1 if the round is scored."""
+    """The hint h, the filter's m, f, `1 - f`, and 1 where a label is scored."""
 
     hint: Array
     fitted: Array
@@ -80,7 +80,7 @@ class DriftRules(Rules[Features]):
     def start(self, zero: Array) -> Memory:
         sizes, nothing = self.penalty.first_sizes(), jnp.zeros_like(zero, shape=())
         sizes = Sizes(*(part + nothing for part in sizes))
-        covariance, zeros = Covariance.empty(sizes.count), for_each_coordinate(sizes.count, zero)
+        covariance, zeros = Covariance.empty(sizes.rounds), for_each_coordinate(sizes.rounds, zero)
         if self.gaps:
             covariance = for_each_coordinate(covariance, zero)
         labels = Labels(zero, zero, zero, zero.astype(jnp.int32))
@@ -105,7 +105,7 @@ class DriftRules(Rules[Features]):
         covariance, estimate, m, fit, keep, sound = each(memory.covariance, memory.estimate, y)
         observed, labels = self._observed(y), memory.labels
         hint, scored = self._hint(labels, m), self._scored(labels, y)
-        signals = _Signals(hint, m, *(jnp.broadcast_to(a, y.shape) for a in (fit, keep)), scored)
+        signals = _Signals(hint, m, fit, keep, scored)
         correction = memory.correction.plus(-jnp.sum(scored * signals.move * keep * (m - hint)))
 
         y, first = jnp.where(observed, y, labels.last), labels.seen == 0
