@@ -59,6 +59,8 @@ def bracket(
     strategy = as_strategy(game)
     if strategy.game.horizon is None:
         raise ValueError("a game with no horizon has no value to bracket")
+    if is_concrete(strategy.value) and jnp.isinf(strategy.value):
+        raise ValueError("this strategy has no value in advance, so there is none to bracket")
     plan = plan_of(strategy, required(key), shape, None, (None, None))
     return _bracket(strategy, key, check_count("samples", samples, 2), plan)
 

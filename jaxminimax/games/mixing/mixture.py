@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.delay import Delayed
@@ -109,7 +109,7 @@ class Mixture(Wrapper):
         strategy = self.sweep(first_fault())
         rules = strategy.rules
         state = play_rounds(rules, first_state(rules, y[0], strategy.status), y, x, True)[0]
-        path = _member(self.members, _verdict(rules, state.memory).best).best_predictions(y, x)
+        path = _member(self.members, _verdict(rules, state).best).best_predictions(y, x)
         return poison(path, state.status)
 
     def parametrisation(self, name: str, start: Array) -> Parametrisation:
@@ -120,10 +120,11 @@ class Mixture(Wrapper):
 
 
 class Memory(NamedTuple):
-    """The members' states, stacked, and the weights'."""
+    """The members' states, stacked, the weights', and whether all have scored alike so far."""
 
     members: State
     hedge: Hedge
+    alike: Bool[Array, ""]
 
 
 class MixtureRules(Rules[Any]):
@@ -138,7 +139,7 @@ class MixtureRules(Rules[Any]):
 
     def start(self, zero: Array) -> Memory:
         members = self._each(lambda rules: first_state(rules, zero, first_fault()))
-        return Memory(members, Hedge.start(self.prior))
+        return Memory(members, Hedge.start(self.prior), jnp.array(True))
 
     def zero_outcome(self, memory: Memory) -> Array:
         rules, state = self._first(memory)
@@ -167,9 +168,10 @@ class MixtureRules(Rules[Any]):
 
     def step(self, row: Any, memory: Memory, y: Array) -> tuple[Memory, tuple[Array, Entry]]:
         def play(rules: Rules, own: State) -> Any:
-            return play_round(rules, own, y, self._x(row))
+            after, (prediction, _) = play_round(rules, own, y, self._x(row))
+            return after, prediction, _loss(rules, own, self._x(row), prediction, y)
 
-        members, (predictions, _) = self._each(play, memory.members)
+        members, predictions, own_losses = self._each(play, memory.members)
         mean = self._mean(memory, predictions)
         everyone = jnp.concatenate([mean[None], predictions])
         losses = jax.vmap(lambda prediction: self.loss(row, memory, prediction, y))(everyone)
@@ -177,7 +179,8 @@ class MixtureRules(Rules[Any]):
         loss, ledger = losses[0], members.ledger
         flags = jnp.all(ledger.in_domain), jnp.all(ledger.unclipped)
         entry = Entry(loss, rise, gap, jnp.zeros_like(loss), jnp.max(ledger.squared_scale), *flags)
-        return Memory(members, hedge), (mean, entry)
+        alike = memory.alike & jnp.all(cancels(own_losses, -losses[1:]))
+        return Memory(members, hedge, alike), (mean, entry)
 
     def prediction(self, row: Any, signals: Any) -> Array:
         return signals[0]
@@ -186,28 +189,24 @@ class MixtureRules(Rules[Any]):
         return signals[1]
 
     def loss(self, row: Any, memory: Memory, prediction: Array, y: Array) -> Float[Array, ""]:
-        rules, state = self._first(memory)
-        return rules.loss(next_row(rules, state, self._x(row))[0], state.memory, prediction, y)
+        return _loss(*self._first(memory), self._x(row), prediction, y)
 
     def domain(self, row: Any, state: State) -> Domain:
         rules, own = self._first(state.memory)
         return rules.domain(next_row(rules, own, self._x(row))[0], own)
 
     def comparator_loss(self, state: State) -> Float[Array, ""]:
-        return _verdict(self, state.memory).comparator_loss
+        return _verdict(self, state).comparator_loss
 
     def correction(self, state: State, finished: bool) -> Float[Array, ""]:
-        return _verdict(self, state.memory).correction
+        return _verdict(self, state).correction
 
     def guarantee(self, state: State) -> Float[Array, ""]:
-        verdict = _verdict(self, state.memory)
+        verdict = _verdict(self, state)
         return bound_on_gaps(state.ledger, verdict.allowance, verdict.correction)
 
     def check_scores(self, state: State) -> Int[Array, ""]:
-        members, hedge = state.memory
-        own, least = members.ledger.loss.value, state.ledger.comparator_loss.value
-        alike = cancels(own, -least, -hedge.behind)
-        return first_fault(_verdict(self, state.memory).status, (alike, UNLIKE_MEMBERS))
+        return first_fault(_verdict(self, state).status, (state.memory.alike, UNLIKE_MEMBERS))
 
     def has_begun(self, state: State) -> Array:
         rules, own = self._first(state.memory)
@@ -241,11 +240,16 @@ class _Verdict(NamedTuple):
 
 
 @jax.jit
-def _verdict(rules: MixtureRules, memory: Memory) -> _Verdict:
-    results: Result = rules._each(lambda rules, own: score(rules, own, False), memory.members)
-    own, hedge = results.certificate, memory.hedge
-    corrections = own.identity + own.correction + hedge.corrections(rules.prior)
-    allowances = own.guarantee + hedge.allowances(rules.prior)
+def _verdict(rules: MixtureRules, state: State) -> _Verdict:
+    members, hedge, _ = state.memory
+    results: Result = rules._each(lambda rules, own: score(rules, own, False), members)
+    # A member's own ledger never sees the rounding of its predictions, and the weights do.
+    own, rounding = (
+        results.certificate,
+        state.ledger.comparator_loss.value + hedge.behind - results.loss,
+    )
+    corrections = own.identity + own.correction + rounding + hedge.corrections(rules.prior)
+    allowances = own.guarantee + rounding + hedge.allowances(rules.prior)
     best = jnp.argmin(results.comparator_loss + allowances)
     scores = results.comparator_loss[best], corrections[best], allowances[best]
     return _Verdict(best, *scores, jnp.max(results.status))
@@ -257,13 +261,17 @@ def _mixed(game: Mixture, bank: Strategy, status: Array) -> Weighing:
     prior = (game.prior / jnp.sum(game.prior)).astype(dtype)
     status = first_fault(status, check_prior(game.prior), jnp.max(bank.status))
     rounds = None if game.horizon is None else jnp.zeros((game.horizon, 0), dtype)
-    rules = MixtureRules(bank.rules, prior, rounds)
+    rules = MixtureRules(members=bank.rules, prior=prior, rounds=rounds)
     return Weighing(cast(game, dtype), jnp.full((), jnp.inf, dtype), status, rules)
 
 
 @jax.jit
 def _stacked(strategies: list[Strategy]) -> Strategy:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *strategies)
+
+
+def _loss(rules: Rules, state: State, x: Any, prediction: Array, y: Array) -> Float[Array, ""]:
+    return rules.loss(next_row(rules, state, x)[0], state.memory, prediction, y)
 
 
 def _member(stacked: Any, index: Any) -> Any:

@@ -145,6 +145,7 @@ def test_a_damaged_state_fails_the_certificate():
         (lambda: jm.play(jm.Experts(2, warmup=3), [np.inf], [[1.0, 2.0]]), "outcome is infinite"),
         (lambda: jm.mix(jm.solve(jm.Experts(2))), "stacked on one axis"),
         (lambda: jm.mix([jm.solve(jm.Experts(n)) for n in (2, 3)]), "of one kind"),
+        (lambda: jm.bracket(jm.mix(bank_of(100, [1.0])), jax.random.key(0)), "no value in advance"),
         (lambda: jm.mix(bank_of(None, [1.0, -1.0])), "lam must be"),
         (lambda: jm.mix([jm.delayed(jm.solve(jm.Experts(2)), 1)]), r"delayed\(mix"),
     ],
@@ -176,6 +177,13 @@ def test_members_with_other_losses_are_refused():
     bank = [jm.solve(jm.Ball(4, 2, weight)) for weight in ([1.0, 1.0], [1.0, 9.0])]
     with pytest.raises(ValueError, match="same rounds by the same loss"):
         jm.play(jm.mix(bank), np.full((4, 2), 0.5))
+
+
+def test_members_whose_errors_are_all_rounding_are_alike():
+    forms = jm.Smooth(2), jm.Bounded(2)
+    bank = [jm.solve(jm.Tracking(None, lam, *forms)) for lam in (0.1, 100.0)]
+    result = jm.play(jm.mix(bank), np.float32(1.1 + 0.37 * np.arange(50)))
+    assert result.loss < 1e-9 and result.regret <= result.certificate.guarantee
 
 
 def test_a_mixture_takes_a_level_off_in_float32():
