@@ -50,7 +50,7 @@ class Memory(NamedTuple):
 
 
 class _Signals(NamedTuple):
-    """For each output: the hint h, the filter's m, f, `1 - f`, and 1 if the round is scored."""
+    """The hint h, the filter's m, f, `1 - f`, and 1 where a label is scored."""
 
     hint: Array
     fitted: Array
@@ -80,7 +80,7 @@ class DriftRules(Rules[Features]):
     def start(self, zero: Array) -> Memory:
         sizes, nothing = self.penalty.first_sizes(), jnp.zeros_like(zero, shape=())
         sizes = Sizes(*(part + nothing for part in sizes))
-        covariance, zeros = Covariance.empty(sizes.count), for_each_coordinate(sizes.count, zero)
+        covariance, zeros = Covariance.empty(sizes.rounds), for_each_coordinate(sizes.rounds, zero)
         if self.gaps:
             covariance = for_each_coordinate(covariance, zero)
         labels = Labels(zero, zero, zero, zero.astype(jnp.int32))
@@ -89,6 +89,9 @@ class DriftRules(Rules[Features]):
 
     def zero_outcome(self, memory: Memory) -> Array:
         return jnp.zeros_like(memory.labels.last)
+
+    def blank_input(self, zero: Array) -> Features:
+        return jnp.zeros_like(zero, shape=self.penalty.dim)
 
     def check_round(self, row: Any, memory: Memory) -> Int[Array, ""]:
         x = checked_features(row, self.penalty.dim)
@@ -102,7 +105,7 @@ class DriftRules(Rules[Features]):
         covariance, estimate, m, fit, keep, sound = each(memory.covariance, memory.estimate, y)
         observed, labels = self._observed(y), memory.labels
         hint, scored = self._hint(labels, m), self._scored(labels, y)
-        signals = _Signals(hint, m, *(jnp.broadcast_to(a, y.shape) for a in (fit, keep)), scored)
+        signals = _Signals(hint, m, fit, keep, scored)
         correction = memory.correction.plus(-jnp.sum(scored * signals.move * keep * (m - hint)))
 
         y, first = jnp.where(observed, y, labels.last), labels.seen == 0
@@ -164,6 +167,6 @@ class DriftRules(Rules[Features]):
 
 def coefficients_of(memory: Memory) -> Array:
     """The filter's coefficients, in the features' own units."""
-    columns = memory.covariance.start.columns
-    in_units = over_coordinates(Estimate.coefficients, columns.ndim - 2)(memory.estimate, columns)
+    rows = memory.covariance.rows
+    in_units = over_coordinates(Estimate.coefficients, rows.ndim - 2)(memory.estimate, rows)
     return in_units / along(memory.sizes.unit, in_units)
