@@ -17,6 +17,7 @@ from jaxminimax.arena import (
 from jaxminimax.games.ball import Ball
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.delay import delayed
+from jaxminimax.games.drift import DriftingRegression
 from jaxminimax.games.mixing import Experts, mix
 from jaxminimax.games.records import Certificate, Result, State
 from jaxminimax.games.regression import Regression
@@ -45,6 +46,7 @@ __all__ = [
     "Bounded",
     "Bracket",
     "Certificate",
+    "DriftingRegression",
     "Experts",
     "Fit",
     "Game",

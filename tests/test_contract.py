@@ -45,6 +45,16 @@ GAMES = {
     "regression-ellipse": case(jm.Regression, DESIGN, 2.0, domain="ellipse", exact=True),
     "regression-stream": case(jm.Regression, None, dim=2, x=DESIGN),
     "regression-budget": case(jm.Regression, None, dim=2, budget=1.0, x=DESIGN),
+    "drift": case(
+        jm.DriftingRegression,
+        np.c_[np.ones(T), DESIGN / 4],
+        2.0,
+        ridge=1.0,
+        scale=1.0,
+        weights=[1, 2, 0.5, 1, 1],
+        exact=True,
+    ),
+    "drift-stream": case(jm.DriftingRegression, None, [2.0, 5.0], ridge=1.0, x=DESIGN),
     "tracking": case(jm.Tracking, T, 1.0, exact=True),
     "tracking-zero-ends": case(jm.Tracking.vanilla, T, 2.0, exact=True),
     "tracking-state-space": case(jm.Tracking, T, 2.0, TREND, jm.Innovations(1.0), exact=True),
@@ -59,11 +69,12 @@ GAMES = {
 }
 # A rival plays the first game of each kind that it is meant for, unless FEWER spares it some.
 KINDS = {kind.__name__.lower(): kind for kind in (jm.Simplex, jm.Ball, jm.Regression, jm.Tracking)}
+KINDS["drift"] = jm.DriftingRegression
 FEWER = {
     "last_value": ["tracking"],
     "exponential_smoothing": ["tracking"],
-    "gradient_descent": ["simplex", "regression"],
-    "follow_the_leader": ["ball", "regression", "tracking"],
+    "gradient_descent": ["simplex", "regression", "drift"],
+    "follow_the_leader": ["ball", "regression", "tracking", "drift"],
 }
 RIVALS = [
     (name, rival)
@@ -222,6 +233,8 @@ def test_no_rival_expects_less_regret_than_the_value(name, rival):
     weight = getattr(game, "weight", None)
     metric = np.eye(1) if weight is None else np.linalg.inv(weight)
     scored = gaps[:, 1:] if name == "tracking" else gaps
+    if name == "drift":
+        scored = scored * np.sqrt(game.weights)[None, :, None]
     excess = ours.adversary_state @ np.einsum("gti,ij,gtj->g", scored, metric, scored)
     assert excess > 1e-3
     assert_allclose(theirs.adversary_state @ theirs.regret, solved(name).value + excess)

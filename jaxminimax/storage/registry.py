@@ -4,6 +4,7 @@ from typing import TypeVar
 
 from jaxminimax.games.ball import Ball
 from jaxminimax.games.delay import Delayed
+from jaxminimax.games.drift import DriftingRegression
 from jaxminimax.games.mixing import Experts, Mixture
 from jaxminimax.games.regression import Regression
 from jaxminimax.games.simplex import Simplex
@@ -12,7 +13,7 @@ from jaxminimax.games.tracking import Banded, Bounded, Innovations, Smooth, Stat
 Class = TypeVar("Class", bound=type)
 
 # These names and the classes' field names are part of the file format.
-_GAMES = (Ball, Delayed, Experts, Mixture, Regression, Simplex, Tracking)
+_GAMES = (Ball, Delayed, DriftingRegression, Experts, Mixture, Regression, Simplex, Tracking)
 _PARTS = (Banded, Bounded, Innovations, Smooth, StateSpace)
 CLASSES: dict[str, type] = {cls.__name__: cls for cls in _GAMES + _PARTS}
 
