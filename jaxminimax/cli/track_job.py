@@ -10,7 +10,6 @@ from jaxtyping import Array
 from numpy.typing import NDArray
 
 import jaxminimax as jm
-from jaxminimax.games.drift import DriftingRegression
 
 UNTUNED_LAM = 10.0
 MAX_DEFAULT_TUNE_ROWS = 10_000
@@ -134,7 +133,7 @@ def _root_mean_square(errors: NDArray[np.float64]) -> float:
 def _stream(lam: Array | float, order: int, x: Array | None) -> jm.Game:
     """The game for rounds that reveal `x`: nothing, the elapsed time, or a row of features."""
     if x is not None and x.ndim == 2:
-        return DriftingRegression(None, lam, dim=x.shape[1])
+        return jm.DriftingRegression(None, lam, dim=x.shape[1])
     return jm.Tracking(None, lam, jm.Smooth(order), jm.Bounded(order))
 
 

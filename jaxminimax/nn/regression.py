@@ -22,9 +22,9 @@ from jaxminimax.tuning.leaves import Free
 class RegressionHead(eqx.Module):
     """Predicts each label from its row's features, and from the labelled rows before it.
 
-    It plays `Regression(None, dim=features, budget=budget)`, or with `lam` `DriftingRegression`.
-    Gradients reach the features, so the network below learns features in which each sequence's task
-    is linear. A row costs O(features^2) for each output.
+    It plays `Regression(None, dim=features, budget=budget)`, or with `lam` `DriftingRegression` at
+    `scale=1`. Gradients reach the features, so the network below learns features in which each
+    sequence's task is linear. A row costs O(features^2) for each output.
 
     Args:
         features: The length of a row of features.
@@ -61,7 +61,8 @@ class RegressionHead(eqx.Module):
             game = Regression(None, dim=features, budget=budget)
             usual = () if budget is None else "budget"
         elif budget is None:
-            game, usual = DriftingRegression(None, lam, dim=features), "lam"
+            # Activations can start at 1e-9 of their size, too little to measure a feature by.
+            game, usual = DriftingRegression(None, lam, dim=features, scale=1.0), "lam"
         else:
             raise ValueError("a head that drifts takes no budget: pass lam or budget, not both")
         free, self.delay = usual if free is None else free, check_count("delay", delay, 0)

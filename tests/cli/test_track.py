@@ -14,7 +14,6 @@ from jaxminimax.cli import main
 from jaxminimax.cli import track_command as command
 from jaxminimax.cli.track_job import Tracker
 from jaxminimax.data import NILE, nile
-from jaxminimax.games.drift import DriftingRegression
 
 FLOW = nile()[1]
 GAPPY = np.where(np.isin(np.arange(100), [0, 1, 20, 50, 51, 99]), np.nan, FLOW / 7)
@@ -207,7 +206,7 @@ def test_features_give_drifting_regressions_predictions():
     assert track(content, "--feature", "temp", "--report", "report.csv") == 0
     assert_allclose(numbers("Temp"), x.ravel())
     lam = numbers("lambda", "report.csv")[1]
-    expected = jm.play(DriftingRegression(None, lam, dim=2), y[1], np.c_[np.ones(150), x[1]])
+    expected = jm.play(jm.DriftingRegression(None, lam, dim=2), y[1], np.c_[np.ones(150), x[1]])
     assert_allclose(numbers("prediction")[150:], expected.predictions)
     assert_allclose(numbers("regret", "report.csv")[1], expected.regret)
     errors, naive = (numbers(name, "report.csv") for name in ("error", "last_value_error"))

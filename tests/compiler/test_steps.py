@@ -160,3 +160,8 @@ def test_a_large_carry_is_replaced_only_once_it_has_been_read(series):
         jax.jit(jax.vmap(lambda *xs, f=f: run(f, *xs)))(*args) for f in (scan, lax.scan)
     )
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-12), ours, theirs)
+
+
+def test_the_slope_of_a_pad_stays_in_a_kernel(series):
+    slope = jax.grad(lambda x: jnp.sum(jnp.sqrt(jnp.pad(x * x, (1, 0)) + 1) ** 3))
+    compare(slope, RNG.normal(size=(series, 6, 7)))

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose
 
 import jaxminimax as jm
 from jaxminimax import nn
-from jaxminimax.games.drift import DriftingRegression
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 2))
@@ -19,7 +18,7 @@ Y = np.sum(X * 0.2 * RANDOM.normal(size=X.shape).cumsum(0), 1) + 0.1 * RANDOM.no
 def test_a_head_that_drifts_plays_its_game_late():
     head, strategy = (
         nn.RegressionHead(2, lam=5.0, delay=2),
-        jm.solve(DriftingRegression(None, 5.0, dim=2)),
+        jm.solve(jm.DriftingRegression(None, 5.0, dim=2, scale=1.0)),
     )
     first, state = head(X[:100], Y[:100])
     predictions = np.r_[first, head(X[100:], Y[100:], state)[0]]
@@ -33,10 +32,16 @@ def test_a_heads_lams_have_their_slopes():
     slopes = eqx.filter_grad(lambda head: jnp.sum((head(X, Y)[0] - Y) ** 2))(head)
 
     def loss(step):
-        game = DriftingRegression(None, lam * np.exp([step, 0]))
+        game = jm.DriftingRegression(None, lam * np.exp([step, 0]), scale=1.0)
         return np.sum((jm.play(game, Y, X).predictions - Y) ** 2)
 
     assert_allclose(slopes.learnable.parameters["lam"][0], (loss(1e-5) - loss(-1e-5)) / 2e-5, 1e-5)
+
+
+def test_a_head_that_drifts_takes_features_that_start_tiny():
+    x = np.r_[1e-9 * X[:3], X[3:]]
+    head = eqx.filter_jit(nn.RegressionHead(2, lam=5.0))
+    assert_allclose(head(np.float32(x), np.float32(Y))[0], head(x, Y)[0], atol=1e-3)
 
 
 def test_each_output_of_a_corrector_has_its_own_delay():
