@@ -4,7 +4,16 @@ A layer takes one sequence, time first, and gives `(outputs, state)`. Use `jax.v
 """
 
 from jaxminimax.nn.drift import DriftCorrector
+from jaxminimax.nn.memory import MemoryState, RegressionMemory
 from jaxminimax.nn.regression import RegressionHead
+from jaxminimax.nn.stage import Stage
 from jaxminimax.nn.tracking import TrackingLayer
 
-__all__ = ["DriftCorrector", "RegressionHead", "TrackingLayer"]
+__all__ = [
+    "DriftCorrector",
+    "MemoryState",
+    "RegressionHead",
+    "RegressionMemory",
+    "Stage",
+    "TrackingLayer",
+]

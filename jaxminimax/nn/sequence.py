@@ -29,8 +29,6 @@ def run(
     after it.
     """
     fresh = strategy.init(jnp.zeros(y.shape[1:], y.dtype))
-    if state is not None and outline(state) != outline(fresh):
-        raise ValueError("state is not from this layer, or is for inputs of another shape or dtype")
 
     def one_round(state: State, row: Any) -> tuple[State, Array]:
         y, x, skip, reset = row
@@ -39,8 +37,15 @@ def run(
         return after, strategy.predict(after) if look_ahead else strategy.predict(before, x)
 
     rows = (y, x, None if mask is None else ~mask, reset)
-    last, predictions = scan(one_round, fresh if state is None else state, rows)
+    last, predictions = scan(one_round, resumed(state, fresh), rows)
     return predictions, last
+
+
+def resumed[Carried](state: Carried | None, fresh: Carried) -> Carried:
+    """The state to go on from, which must be laid out like a fresh one."""
+    if state is not None and outline(state) != outline(fresh):
+        raise ValueError("state is not from this layer, or is for inputs of another shape or dtype")
+    return fresh if state is None else state
 
 
 def like_input(outputs: Array, given: Array) -> Array:
@@ -48,7 +53,7 @@ def like_input(outputs: Array, given: Array) -> Array:
     return outputs.astype(given.dtype) if jnp.issubdtype(given.dtype, jnp.floating) else outputs
 
 
-def checked(outputs: Array, state: State) -> tuple[Array, State]:
+def checked(outputs: Array, state: Any) -> tuple[Array, Any]:
     """A layer's results, or the error that its state names if that is known already."""
     raise_if_known(jnp.max(state.status))
     return outputs, state
