@@ -9,11 +9,10 @@ S = I + K, where K[t, s] = g[t, s] x_t'V_s x_s for s <= t. With S = L L', inv(L)
 into independent innovations, each from its own row and those before it.
 """
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
@@ -113,18 +112,20 @@ def _block(start: Posterior, rows: Rows) -> tuple[Posterior, Filtered]:
     x = root * rows.features
     z = carried**2 * _times(x, p) + x * added
 
-    lower = kept * _times(x, z.T)
+    lower = kept * _times(x, z, "ab'")
     tame = jnp.max(_diagonal(lower)) * jnp.finfo(w.dtype).eps <= _MOST_LOST
     whiten = _inverse_factor(identity + _spoil(lower, ~tame))
     innovations = _times(whiten, root * rows.labels - carried * _times(x, w))
 
     def answer(queries: Array, lag: int) -> Array:
-        gains = jnp.tril(_times(kept * _times(queries, z.T), whiten.T), -lag)
+        gains = jnp.tril(_times(kept * _times(queries, z, "ab'"), whiten.T), -lag)
         return carried * _times(queries, w) + _times(gains, innovations)
 
     b = _times(whiten, kept[-1][:, None] * z)
-    w_end = carried[-1, 0] * w + _times(b.T, innovations)
-    p_end = carried[-1, 0] ** 2 * p + jnp.eye(len(p), dtype=w.dtype) * added[-1:] - _times(b.T, b)
+    w_end = carried[-1, 0] * w + _times(b, innovations, "a'b")
+    p_end = (
+        carried[-1, 0] ** 2 * p + jnp.eye(len(p), dtype=w.dtype) * added[-1:] - _times(b, b, "a'b")
+    )
     filtered = Filtered(answer(rows.features, 1), _diagonal(whiten) ** 2, answer(rows.queries, 0))
     return Posterior(w_end, p_end), filtered
 
@@ -165,14 +166,20 @@ def _inverse_factor_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[
     # -M dS M'. Products are several times faster than the solves that autodiff would use.
     inverse = _inverse_factor(*primals)
     size = len(inverse)
-    half = (np.tri(size) - np.eye(size) / 2).astype(inverse.dtype)
+    half = jnp.tri(size, dtype=inverse.dtype) - jnp.eye(size, dtype=inverse.dtype) / 2
     change = _times(_times(inverse, half * tangents[0]), inverse.T)
     return inverse, -_times(half * (change + change.T), inverse)
 
 
-def _times(a: Array, b: Array) -> Array:
-    """The matrix product. A thin one is a plain sum, whose gradient a kernel runs faster."""
-    return dot(a, b) if min(*a.shape, *b.shape) > _SMALL else jnp.sum(a[:, :, None] * b[None], 1)
+def _times(a: Array, b: Array, form: Literal["ab", "a'b", "ab'"] = "ab") -> Array:
+    """A matrix product. A thin one is a sum with no transpose, which a kernel runs faster."""
+    if min(*a.shape, *b.shape) > _SMALL:
+        return dot(a.T if form == "a'b" else a, b.T if form == "ab'" else b)
+    if form == "a'b":
+        return jnp.sum(a[:, :, None] * b[:, None], 0)
+    if form == "ab'":
+        return jnp.sum(a[:, None] * b[None], 2)
+    return jnp.sum(a[:, :, None] * b[None], 1)
 
 
 def _diagonal(matrix: Array) -> Array:

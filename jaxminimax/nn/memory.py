@@ -50,7 +50,8 @@ class RegressionMemory(eqx.Module):
     Args:
         features: The width of the input and of the output.
         heads: The number of regressions. It must divide `features`, to give each head's width.
-        block: The number of rows taken at once. It changes only speed and rounding.
+        block: The number of rows taken at once. It changes only speed and rounding. Up to 8 runs
+            in a CPU kernel; a larger one takes fewer sequential steps.
         key: For the starting weights.
 
     Example:
@@ -77,7 +78,7 @@ class RegressionMemory(eqx.Module):
         matrices = jax.random.normal(key, (4, features, features)) / features**0.5
         self.projections, self.readout = matrices[:3], matrices[3]
         self.gates = jnp.zeros((2, heads, features), matrices.dtype)
-        # The heads begin with different memories, from about 50 rows to 1,000.
+        # The heads begin with different memories: their maps fade over 50 to 1,000 rows.
         biases = np.full(heads, -4.0), np.linspace(-6, -9, heads)
         self.gate_biases = jnp.asarray(np.stack(biases), matrices.dtype)
 
