@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from experiments.training.mixers import Forgetting, GatedDelta
 from jaxminimax import nn
 
 LAGS = 12
@@ -99,7 +100,12 @@ def _with_gru(key: Array) -> Network:
     return Network(keys[0], 12, Recurrent(eqx.nn.GRUCell(12, 5, key=keys[1])), 5)
 
 
-# The widths give each model about 450 parameters.
+def _with_mixer(mixer: Callable[..., Any], key: Array) -> Network:
+    keys = jax.random.split(key)
+    return Network(keys[0], 8, mixer(8, 2, key=keys[1]), 8)
+
+
+# The widths give each model 410 to 450 parameters.
 MODELS: dict[str, Callable[[Array], Any]] = {
     "no memory": lambda key: Network(key, 32),
     "learned moving average": lambda key: Network(key, 28, MovingAverage(28), 28),
@@ -109,4 +115,7 @@ MODELS: dict[str, Callable[[Array], Any]] = {
     "DriftCorrector": lambda key: Corrected(
         Network(key, 32), nn.DriftCorrector(None, 100.0, missing=False)
     ),
+    "RegressionMemory": lambda key: _with_mixer(nn.RegressionMemory, key),
+    "gated delta rule": lambda key: _with_mixer(GatedDelta, key),
+    "least squares with forgetting": lambda key: _with_mixer(Forgetting, key),
 }
