@@ -139,6 +139,9 @@ def _other_jobs(scale: float) -> Iterator[tuple[str, int, Call]]:
     online, labels = jm.solve(jm.Regression(None, dim=16)), x @ jnp.ones(16)
     yield "regression with no horizon, d = 16", len(x), lambda: jm.play(online, labels, x)
 
+    drifting = jm.solve(jm.DriftingRegression(None, 1000.0, dim=16))
+    yield "drifting regression, likewise", len(x), lambda: jm.play(drifting, labels, x)
+
     experts = jm.solve(jm.Experts(16))
     yield "`Experts`, n = 16", len(x), lambda: jm.play(experts, labels, x)
 

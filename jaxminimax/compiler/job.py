@@ -84,7 +84,7 @@ def scalar_dtype(aval: Any) -> np.dtype:
 
 def power_of_two(limit: int) -> int:
     """The largest power of two that is at most `limit`, and at least 1."""
-    return 1 << max(int(limit), 1).bit_length() - 1  # A traced shape may hold NumPy's integers.
+    return 1 << max(limit, 1).bit_length() - 1
 
 
 _FREE = {"jit", "broadcast_in_dim", "reshape", "squeeze", "slice", "transpose", "stop_gradient"}

@@ -54,6 +54,7 @@ class Index:
         return Index(self.writer, variable, constant, step, width)
 
     def __mul__(self, factor: int) -> "Index":
+        factor = int(factor)  # An equation's strides and sizes may be NumPy's integers.
         variable = self.variable if factor else None
         if variable and factor != 1:
             variable = self.writer.instruction("mul", INDEX, variable, np.int64(factor))

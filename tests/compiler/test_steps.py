@@ -163,5 +163,12 @@ def test_a_large_carry_is_replaced_only_once_it_has_been_read(series):
 
 
 def test_the_slope_of_a_pad_stays_in_a_kernel(series):
-    slope = jax.grad(lambda x: jnp.sum(jnp.sqrt(jnp.pad(x * x, (1, 0)) + 1) ** 3))
-    compare(slope, RNG.normal(size=(series, 6, 7)))
+    def step(c, x):
+        return c * x.sum() + jnp.pad(x * x + c[1:], (1, 0)) * c + jnp.sin(jnp.pad(x, (0, 1))), c
+
+    def slopes(loop):
+        return jax.jit(jax.vmap(jax.grad(lambda x: loop(step, jnp.ones(8), x)[1].sum())))
+
+    with jax.enable_x64(False):
+        x = RNG.uniform(0, 0.2, (series, 6, 7)).astype(np.float32)
+        np.testing.assert_allclose(slopes(scan)(x), slopes(lax.scan)(x), 1e-4)
