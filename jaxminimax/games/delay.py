@@ -182,9 +182,8 @@ class DelayedRules(Rules[Any]):
         if self.lag is None:
             return inner.late_prediction(row, arrived, self.delay, memory.inputs), None
         late = inner.late_prediction(row, arrived, self.lag, memory.inputs)
-        return jnp.where(
-            self.lag > 0, late, inner.prediction(row, inner.preview(row, arrived))
-        ), None
+        prompt = inner.prediction(row, inner.preview(row, arrived))
+        return jnp.where(self.lag > 0, late, prompt), None
 
     def step(self, row: Any, memory: Memory, y: Array) -> tuple[Memory, tuple[Array, Entry]]:
         lag = self.delay if self.lag is None else self.lag
