@@ -46,7 +46,7 @@ def score(
     )
 
 
-def cancels(*sums: Array, rounding: Any = 0) -> Bool[Array, ""]:
+def cancels(*sums: Array, rounding: Any = 0) -> Bool[Array, "..."]:
     """Whether sums that should add up to zero do, to a quarter of their dtype's digits."""
     info = jnp.finfo(sums[0].dtype)
     allowed = sum(info.eps**0.25 / 4 * jnp.abs(term) for term in sums)
