@@ -1,7 +1,7 @@
 """What a claim's script writes to: its checks and its figure."""
 
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -9,8 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
-
-Size = TypeVar("Size")
 
 # Told apart with any common colour blindness.
 BLUE, ORANGE, GREEN, PINK, RED = COLOURS = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00"
@@ -32,7 +30,7 @@ class Report:
     def passed(self) -> bool:
         return bool(self.checks) and all(self.checks)
 
-    def size(self, small: Size, full: Size) -> Size:
+    def size[Size](self, small: Size, full: Size) -> Size:
         return small if self.small else full
 
     def check(self, holds: Any, statement: str) -> None:

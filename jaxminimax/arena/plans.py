@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -13,8 +13,6 @@ from jaxtyping import Array
 from jaxminimax.arena.protocol import Adversary, Stateless
 from jaxminimax.games.arrays import check_count
 from jaxminimax.games.contract import Learner, Strategy
-
-Returned = TypeVar("Returned")
 
 
 @dataclasses.dataclass(frozen=True)

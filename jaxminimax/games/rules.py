@@ -6,7 +6,7 @@ status, and `Strategy` is what users call. All of it runs in the dtype of the ou
 
 import abc
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import equinox as eqx
 import jax
@@ -17,10 +17,6 @@ from jaxtyping import Array, Float, Int
 from jaxminimax.games.algebra import squared_norm
 from jaxminimax.games.records import Entry, Ledger, State
 from jaxminimax.games.status import first_fault
-
-# What is known of a round before its outcome. With a horizon that is its row of coefficients.
-# With none it is the caller's `x`: elapsed time, features, or whatever else the game takes.
-Input = TypeVar("Input")
 
 
 class Law(NamedTuple):
@@ -168,8 +164,12 @@ class Scorer[Input](eqx.Module):
         return False
 
 
-class Rules(Predictor[Input], Scorer[Input]):
-    """A solved game's arithmetic. For adversaries to play it, it must also give its `domain`."""
+class Rules[Input](Predictor[Input], Scorer[Input]):
+    """A solved game's arithmetic. For adversaries to play it, it must also give its `domain`.
+
+    `Input` is what is known of a round before its outcome. With a horizon that is its row of
+    coefficients. With none it is the caller's `x`: elapsed time, features, or whatever else.
+    """
 
     def domain(self, row: Input, state: State) -> Domain:
         raise NotImplementedError(f"{type(self).__name__} has no domain for an adversary to use")

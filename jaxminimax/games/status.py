@@ -1,16 +1,13 @@
 """Bad values: an error where the value is known, and NaN with a status under tracing."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.core
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Int
-
-Tree = TypeVar("Tree")
-
 
 _DEFINED: "dict[int, Status]" = {}
 

@@ -1,13 +1,11 @@
 """Small operations on pytrees of arrays."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
-
-Tree = TypeVar("Tree")
 
 
 def cast[Tree](tree: Tree, dtype: Any) -> Tree:

@@ -5,13 +5,11 @@ A loop's first state is often made of constants, whose types lack what the later
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 from jax import lax
 from jax.sharding import PartitionSpec
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def is_placed(array: Any) -> bool:

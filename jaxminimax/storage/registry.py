@@ -1,7 +1,5 @@
 """The classes that a file may name. Loading looks a name up here, and imports nothing."""
 
-from typing import TypeVar
-
 from jaxminimax.games.ball import Ball
 from jaxminimax.games.delay import Delayed
 from jaxminimax.games.drift import DriftingRegression
@@ -9,8 +7,6 @@ from jaxminimax.games.mixing import Experts, Mixture
 from jaxminimax.games.regression import Regression
 from jaxminimax.games.simplex import Simplex
 from jaxminimax.games.tracking import Banded, Bounded, Innovations, Smooth, StateSpace, Tracking
-
-Class = TypeVar("Class", bound=type)
 
 # These names and the classes' field names are part of the file format.
 _GAMES = (Ball, Delayed, DriftingRegression, Experts, Mixture, Regression, Simplex, Tracking)
