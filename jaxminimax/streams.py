@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxminimax.games.arrays import as_argument, as_array, as_float, check_count
+from jaxminimax.games.arrays import as_argument, as_array, check_count, optional_float
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.levels import Origin
 from jaxminimax.games.records import Result, State
@@ -91,7 +91,7 @@ class Streams:
 
     def predict(self, x: ArrayLike | None = None) -> Float[Array, "n ..."]:
         """Each stream's next prediction. `x` has a row for each: elapsed time, or features."""
-        return _predict(self, _optional(x))
+        return _predict(self, optional_float(x))
 
     def update(
         self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
@@ -106,7 +106,7 @@ class Streams:
         """
         skip = self._flags("skip", skip)
         origin = Origin(self.strategy, self.state, y, rounds=False, skip=skip)
-        state = _update(self._holding(origin.state), origin.y, _optional(x), skip)
+        state = _update(self._holding(origin.state), origin.y, optional_float(x), skip)
         return self._holding(origin.kept_in(state))
 
     def step(
@@ -115,14 +115,14 @@ class Streams:
         """`predict`, then `update`, in one call."""
         skip = self._flags("skip", skip)
         origin = Origin(self.strategy, self.state, y, rounds=False, skip=skip)
-        predictions, state = _step(self._holding(origin.state), origin.y, _optional(x), skip)
+        predictions, state = _step(self._holding(origin.state), origin.y, optional_float(x), skip)
         return origin.restored(predictions), self._holding(origin.kept_in(state))
 
     def play(
         self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
     ) -> tuple[Float[Array, "T n ..."], "Streams"]:
         """Many ticks of `step` in one call. Every array has a leading axis of ticks."""
-        y, x, skip = as_argument(y), _optional(x), None if skip is None else as_array(skip)
+        y, x, skip = as_argument(y), optional_float(x), None if skip is None else as_array(skip)
         shapes = [np.shape(rows)[:2] for rows in (y, x, skip) if rows is not None]
         if np.ndim(y) < 2 or set(shapes) != {(shapes[0][0], len(self))}:
             raise ValueError(f"y, x and skip must begin with (ticks, {len(self)}), got {shapes}")
@@ -180,7 +180,7 @@ class Streams:
             predictions, streams = self._holding(filled(self.state, state)).step(y, **rows)
             return predictions, named_arrays(streams.state)
 
-        rows = {"x": _optional(x), "skip": np.zeros(len(self), bool) if skip else None}
+        rows = {"x": optional_float(x), "skip": np.zeros(len(self), bool) if skip else None}
         given = {name: array for name, array in rows.items() if array is not None}
         state, y = named_arrays(self.state), self._zeros(len(self))
         return jax.export.export(jax.jit(step), **options)(state, y, **given), state
@@ -193,10 +193,6 @@ class Streams:
 
     def _zeros(self, count: int) -> Array:
         return jnp.zeros((count, *self.shape), self.state.ledger.loss.value.dtype)
-
-
-def _optional(x: ArrayLike | None) -> Array | None:
-    return None if x is None else as_float(x)
 
 
 def _alike(streams: Streams, other: Streams) -> Streams:

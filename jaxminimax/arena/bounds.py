@@ -14,7 +14,7 @@ from jaxminimax.arena.protocol import Turn, required
 from jaxminimax.arena.sfc32 import Sfc32
 from jaxminimax.arena.simulation import KEPT, Simulation, play_out
 from jaxminimax.games.algebra import along, dot
-from jaxminimax.games.arrays import as_float, check_count
+from jaxminimax.games.arrays import check_count, optional_float
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.single_shot import into_ball
 from jaxminimax.games.status import is_concrete, raise_if_known
@@ -126,7 +126,7 @@ def worst_case(
         >>> bool(found.regret > 10 * jm.solve(game).value), bool(found.certificate.in_domain)
         (True, True)
     """
-    strategy, x = as_strategy(game), None if x is None else as_float(x)
+    strategy, x = as_strategy(game), optional_float(x)
     learner = None if learner is strategy else check_learner(learner)
     plan = plan_of(strategy, required(key), shape, rounds, (x, None))
     sizes = check_count("steps", steps, 1), check_count("restarts", restarts, 1)

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from jaxminimax.arena.adversaries import Maximin, Replay
 from jaxminimax.arena.plans import Plan, as_adversary, check_learner, compiled, plan_of
 from jaxminimax.arena.protocol import Adversary, Turn, loss_of
-from jaxminimax.games.arrays import as_float
+from jaxminimax.games.arrays import optional_float
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.records import Result, State
 from jaxminimax.games.rollout import next_prediction, play_round
@@ -95,7 +95,7 @@ def simulate(
         >>> round(played.regret.item(), 4), round(strategy.value.item(), 4), played.outcomes.shape
         (1.928, 1.928, (6,))
     """
-    strategy, x = as_strategy(game), None if x is None else as_float(x)
+    strategy, x = as_strategy(game), optional_float(x)
     learner = None if learner is strategy else check_learner(learner)
     adversary = Maximin() if adversary is None else adversary
     script = getattr(adversary, "script", None)

@@ -78,9 +78,25 @@ def as_float(value: Any) -> Array:
         return array.astype(dtype)
 
 
+def optional_float(value: Any) -> Array | None:
+    """`as_float`, for an argument that may be left out."""
+    return None if value is None else as_float(value)
+
+
+def check_rows(x: Array | None, y: Array) -> None:
+    """Raises unless there is a row of `x` for each outcome, or no `x`."""
+    if x is not None and x.shape[:1] != y.shape[:1]:
+        raise ValueError(f"x must have one row for each of y's {len(y)}, got shape {x.shape}")
+
+
 def is_size(value: Array | None) -> Array | bool:
     """Where `value` is finite and not negative. None, an option left out, passes."""
     return value is None or jnp.isfinite(value) & (value >= 0)
+
+
+def is_positive(value: Array | None) -> Array | bool:
+    """Where `value` is finite and above zero. None passes."""
+    return value is None or jnp.isfinite(value) & (value > 0)
 
 
 def check_count(name: str, value: Any, least: int) -> int:

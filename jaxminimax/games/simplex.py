@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxminimax.games.algebra import dot, squared_norm
-from jaxminimax.games.arrays import as_float, check_count, float_dtype
+from jaxminimax.games.arrays import as_float, check_count, float_dtype, is_positive, optional_float
 from jaxminimax.games.comparators import Comparators, WeightedComparators, largest_stretch
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.enclosing import diagonal_centre, enclosing_centre, squared_distances
@@ -69,7 +69,7 @@ class Simplex(Game):
     def __init__(self, horizon: int, dim: int, weight: ArrayLike | list | None = None) -> None:
         self.horizon = check_count("horizon", horizon, 1)
         self.dim = check_count("dim", dim, 2)
-        given = None if weight is None else as_float(weight)
+        given = optional_float(weight)
         if given is None or (self.dim > _MOST_DENSE and given.shape == (self.dim,)):
             self.weight = given
         elif self.dim > _MOST_DENSE and not given.ndim:
@@ -92,7 +92,7 @@ class Simplex(Game):
     def check(self) -> Int[Array, ""]:
         weight = self.weight
         if weight is not None and weight.ndim == 1:
-            return first_fault((jnp.isfinite(weight) & (weight > 0), BAD_WEIGHT))
+            return first_fault((is_positive(weight), BAD_WEIGHT))
         return first_fault((weight is None or is_positive_definite(weight), BAD_WEIGHT))
 
     def sweep(self, status: Int[Array, ""]) -> Strategy:

@@ -7,7 +7,7 @@ import jax.core
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxminimax.games.arrays import as_argument, as_array, as_float
+from jaxminimax.games.arrays import as_argument, as_array, as_float, check_rows, optional_float
 from jaxminimax.games.contract import Game, Strategy, check_fits, status_of
 from jaxminimax.games.levels import Origin, as_outcomes, check_bends, is_coarse, less_level
 from jaxminimax.games.records import Result, State, in_dtype_of
@@ -61,10 +61,10 @@ def play(
                 outcomes = as_outcomes(outcomes)
     if state is None:
         check_bends(strategy.game, outcomes)
-        result = _play(strategy, as_array(outcomes), _revealed(x), None)
+        result = _play(strategy, as_array(outcomes), optional_float(x), None)
     else:
         origin = Origin(strategy, state, outcomes, rounds=True)
-        result = _play(strategy, as_array(origin.y), _revealed(x), origin.state)
+        result = _play(strategy, as_array(origin.y), optional_float(x), origin.state)
         result = origin.restored_result(result)
     raise_if_known(result.status)
     return result
@@ -75,7 +75,7 @@ def hindsight(game: Game | Strategy, y: ArrayLike, x: Any = None) -> Array:
     game = as_game(game)
     game.check_given(x)
     y, level = less_level(game, y)
-    path, status = _hindsight(game, as_outcomes(y), _revealed(x))
+    path, status = _hindsight(game, as_outcomes(y), optional_float(x))
     raise_if_known(status)
     return path if level is None else path + as_array(level)
 
@@ -90,7 +90,7 @@ def regret(
     if level is not None and np.shape(predictions) == np.shape(y):
         predictions = as_argument(predictions) - level
     check_bends(game, y)
-    value, status = _regret(game, as_float(predictions), as_outcomes(y), _revealed(x))
+    value, status = _regret(game, as_float(predictions), as_outcomes(y), optional_float(x))
     raise_if_known(status)
     return value
 
@@ -119,15 +119,6 @@ def _expect(value: Any, kind: Any, advice: str) -> None:
         raise TypeError(f"{advice}; got {type(value).__name__}")
 
 
-def _revealed(x: Any) -> Array | None:
-    return None if x is None else as_float(x)
-
-
-def _check_rows(x: Array | None, y: Array) -> None:
-    if x is not None and x.shape[:1] != y.shape[:1]:
-        raise ValueError(f"x must have one row for each of y's {len(y)}, got shape {x.shape}")
-
-
 @jax.jit
 @on_auto_axes
 def _solve(game: Game, status: Array) -> Strategy:
@@ -139,7 +130,7 @@ def _solve(game: Game, status: Array) -> Strategy:
 def _play(strategy: Strategy, y: Array, x: Array | None, state: State | None) -> Result:
     whole = state is None
     y, status = strategy.game.encode_rounds(y, whole)
-    _check_rows(x, y)
+    check_rows(x, y)
     state = strategy.init(y[0]) if state is None else state
     rules, y, x = in_dtype_of(state, strategy.rules, y, x)
     check_fits(rules, state, y[0])
@@ -153,7 +144,7 @@ def _play(strategy: Strategy, y: Array, x: Array | None, state: State | None) ->
 @on_auto_axes
 def _hindsight(game: Game, y: Array, x: Array | None) -> tuple[Array, Array]:
     y, status = game.encode_rounds(y)
-    _check_rows(x, y)
+    check_rows(x, y)
     checked = status_of(game)
     game, x = cast((game, x), y.dtype)
     status = first_fault(checked, game.check_hindsight(x), status)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxminimax.games.arrays import as_float, check_count, float_dtype
+from jaxminimax.games.arrays import as_float, check_count, float_dtype, optional_float
 from jaxminimax.games.levels import as_outcomes
 from jaxminimax.games.records import State
 from jaxminimax.games.tracking import Tracking
@@ -82,7 +82,7 @@ class TrackingLayer(eqx.Module):
                 step ahead.
             key: Ignored.
         """
-        x, elapsed = as_outcomes(x, state), None if elapsed is None else as_float(elapsed)
+        x, elapsed = as_outcomes(x, state), optional_float(elapsed)
         if x.ndim != 2 or x.shape[1] != self.channels:
             raise ValueError(
                 f"x must be (T, {self.channels}), got shape {x.shape}. Use jax.vmap for a batch"

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 from jaxtyping import ArrayLike
 
-from jaxminimax.games.arrays import as_argument, as_float, check_count
+from jaxminimax.games.arrays import as_argument, check_count, optional_float
 from jaxminimax.games.contract import Game
 from jaxminimax.games.levels import as_outcomes, check_bends, less_level
 from jaxminimax.games.status import is_concrete, raise_if_known
@@ -96,7 +96,7 @@ def _pose(game: Game, y: Any, x: Any, objective: Any, batched: bool) -> Problem:
         raise ValueError(f"objective must be one of {names}, or a function; got {objective!r}")
     # A user's objective is given the outcomes themselves.
     y = as_argument(y) if callable(objective) else less_level(game, y, int(batched))[0]
-    x, axes = None if x is None else as_float(x), 1 + bool(batched)
+    x, axes = optional_float(x), 1 + bool(batched)
     if y.ndim < axes or not y.size:
         wanted = "(series, rounds, ...)" if batched else "(rounds, ...)"
         raise ValueError(f"y must have shape {wanted} and not be empty, got {y.shape}")

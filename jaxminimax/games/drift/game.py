@@ -9,7 +9,15 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxminimax.games.algebra import along
-from jaxminimax.games.arrays import as_array, as_float, check_count, is_size
+from jaxminimax.games.arrays import (
+    as_array,
+    as_float,
+    check_count,
+    check_rows,
+    is_positive,
+    is_size,
+    optional_float,
+)
 from jaxminimax.games.contract import Game, Learner, Strategy, status_of
 from jaxminimax.games.coordinates import over_coordinates
 from jaxminimax.games.drift import fixed, stream
@@ -121,8 +129,9 @@ class DriftingRegression(Game):
             raise ValueError("give times or elapsed, not both")
         elapsed = elapsed if times is None else elapsed_between(times)
         self.lam, self.ridge, self.bound = as_float(lam), as_float(ridge), as_float(bound)
-        self.design, self.scale = _optional(design), _optional(scale)
-        self.weights, self.elapsed, self.domain = _optional(weights), _optional(elapsed), domain
+        self.design, self.scale = optional_float(design), optional_float(scale)
+        self.weights, self.elapsed = optional_float(weights), optional_float(elapsed)
+        self.domain = domain
         self.missing = None if missing is None or missing is False else as_array(missing)
         self.gapless = bool(gapless) or missing is False
         if self.design is None:
@@ -173,7 +182,7 @@ class DriftingRegression(Game):
 
     def coefficient_path(self, y: ArrayLike, x: ArrayLike | None = None) -> Float[Array, "T d ..."]:
         """The best comparator's coefficients in each round, chosen with all of `y` in view."""
-        path, status = _coefficient_path(self, as_outcomes(y), _optional(x))
+        path, status = _coefficient_path(self, as_outcomes(y), optional_float(x))
         raise_if_known(status)
         return path
 
@@ -181,12 +190,12 @@ class DriftingRegression(Game):
         return first_fault(
             (self.design is None or jnp.isfinite(self.design), BAD_DESIGN),
             (self.lam > 0, BAD_DRIFT),
-            (_is_positive(self.ridge), BAD_START),
-            (_is_positive(self.scale), BAD_FEATURE_SCALE),
+            (is_positive(self.ridge), BAD_START),
+            (is_positive(self.scale), BAD_FEATURE_SCALE),
             (not isinstance(self.domain, Innovations) or self.domain.scale == 1, BAD_HINT),
             (is_size(self.bound), BAD_BOUND),
             (is_size(self.weights), BAD_ROW_WEIGHTS),
-            (_is_positive(self.elapsed), BAD_TIMES),
+            (is_positive(self.elapsed), BAD_TIMES),
         )
 
     def sweep(self, status: Int[Array, ""]) -> Strategy:
@@ -271,14 +280,6 @@ class DriftingRegression(Game):
 _FOR_EACH_ROUND = ("weights", "missing", "elapsed")
 
 
-def _optional(value: Any) -> Array | None:
-    return None if value is None else as_float(value)
-
-
-def _is_positive(value: Array | None) -> Array | bool:
-    return value is None or jnp.isfinite(value) & (value > 0)
-
-
 def _is_domain(value: Any) -> bool:
     return isinstance(value, Bounded | Innovations | None)
 
@@ -293,8 +294,7 @@ def _coefficients_now(state: State) -> Array:
 @jax.jit
 def _coefficient_path(game: DriftingRegression, y: Array, x: Array | None) -> tuple[Array, Array]:
     y, status = game.encode_rounds(y)
-    if x is not None and x.shape[:1] != y.shape[:1]:
-        raise ValueError(f"x must have one row for each of y's {len(y)}, got shape {x.shape}")
+    check_rows(x, y)
     checked = status_of(game)
     game, x = cast((game, x), y.dtype)
     status = first_fault(checked, game.check_hindsight(x), status)

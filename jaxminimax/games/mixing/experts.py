@@ -160,7 +160,7 @@ class ExpertRules(Rules[Forecasts]):
         legal, always = within_ball(squared_scale), jnp.array(True)
         entry = Entry(loss, rise, gap, jnp.zeros_like(loss), squared_scale, legal, always)
         after = Memory(memory.zero, hedge, jnp.minimum(memory.warmed + 1, self.warmup))
-        return after, (self.preview(row, memory)[0], entry)
+        return after, (jnp.where(jnp.any(present), mean, jnp.nan), entry)
 
     def prediction(self, row: Forecasts, signals: Any) -> Array:
         return signals[0]

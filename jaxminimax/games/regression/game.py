@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxminimax.games.algebra import along, dot
-from jaxminimax.games.arrays import as_float, check_count, is_size
+from jaxminimax.games.arrays import as_float, check_count, is_size, optional_float
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.coordinates import over_coordinates
 from jaxminimax.games.matrices import as_square, identity_like, inverse_root, is_positive_definite
@@ -98,14 +98,14 @@ class Regression(Game):
         budget: ArrayLike | None = None,
     ) -> None:
         self.bound, self.ridge, self.offset = as_float(bound), as_float(ridge), as_float(offset)
-        self.weights = None if weights is None else as_float(weights)
+        self.weights = optional_float(weights)
         self.warmup, self.clip, self.domain = check_count("warmup", warmup, 0), bool(clip), domain
         if domain not in _RULES:
             raise ValueError(f'domain must be "box" or "ellipse", got {domain!r}')
         if self.ridge.ndim:
             raise ValueError(f"ridge must be a scalar, got shape {self.ridge.shape}")
         if design is None:
-            budget = None if budget is None else as_float(budget)
+            budget = optional_float(budget)
             if dim is None and budget is not None and budget.ndim:
                 dim = len(budget)
             if dim is None:

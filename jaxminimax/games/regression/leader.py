@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from jaxminimax.games.algebra import dot, outer, squared_norm
-from jaxminimax.games.arrays import as_float
+from jaxminimax.games.arrays import as_float, optional_float
 from jaxminimax.games.comparators import Comparators
 from jaxminimax.games.regression.labels import checked_features
 from jaxminimax.games.trees import cast
@@ -24,7 +24,7 @@ class LinearComparators(Comparators):
     def row(self, t: Array, x: Any) -> tuple[Array, Array, Array]:
         """A round's features, offset and weight. The features are NaN past the horizon."""
         if self.design is None:
-            row = checked_features(None if x is None else as_float(x), self.dim), self.offset, 1
+            row = checked_features(optional_float(x), self.dim), self.offset, 1
         else:
             features = self.design.at[t].get(mode="fill", fill_value=jnp.nan)
             row = features, self.offset[t], 1 if self.weights is None else self.weights[t]

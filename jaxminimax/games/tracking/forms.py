@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxminimax.games.arrays import as_float, check_count
+from jaxminimax.games.arrays import as_float, check_count, optional_float
 from jaxminimax.games.status import is_concrete
 from jaxminimax.games.tracking import parts
 
@@ -76,7 +76,7 @@ class StateSpace(eqx.Module):
         start: ArrayLike | list | None = None,
     ) -> None:
         self.transition, self.observation = as_float(transition), as_float(observation)
-        self.noise, self.start = as_float(noise), None if start is None else as_float(start)
+        self.noise, self.start = as_float(noise), optional_float(start)
         shape = self.transition.shape
         if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
             raise ValueError(f"transition must be a square matrix, got shape {shape}")

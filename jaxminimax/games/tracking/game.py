@@ -10,7 +10,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Int
 
 from jaxminimax.games.algebra import along
-from jaxminimax.games.arrays import as_array, as_float, check_count, is_size
+from jaxminimax.games.arrays import (
+    as_array,
+    as_float,
+    check_count,
+    is_positive,
+    is_size,
+    optional_float,
+)
 from jaxminimax.games.contract import Learner, Strategy
 from jaxminimax.games.coordinates import over_coordinates
 from jaxminimax.games.parametrisations import Parametrisation
@@ -112,7 +119,7 @@ class Tracking(Description):
         self.domain = as_form("domain", domain, (Bounded, Innovations, Banded), self.horizon)
         self.warmup = None if warmup is None else check_count("warmup", warmup, 0)
         self.missing = None if missing is None or missing is False else as_array(missing)
-        self.elapsed = None if elapsed is None else as_float(elapsed)
+        self.elapsed = optional_float(elapsed)
         self.gapless = bool(gapless) or missing is False
         check_shapes(self)
 
@@ -282,4 +289,4 @@ def _is_form(value: Any) -> bool:
 
 
 def _check_elapsed(elapsed: Array | None) -> Int[Array, ""]:
-    return first_fault((elapsed is None or jnp.isfinite(elapsed) & (elapsed > 0), BAD_TIMES))
+    return first_fault((is_positive(elapsed), BAD_TIMES))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxminimax.games.algebra import dot, power
-from jaxminimax.games.arrays import check_count
+from jaxminimax.games.arrays import check_count, is_positive
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.coordinates import for_each_coordinate, over_coordinates
 from jaxminimax.games.levels import from_zero
@@ -112,7 +112,7 @@ class SteadyRules(Rules[Elapsed]):
         status = first_fault()
         if row is not None:
             check_elapsed(getattr(self.model, "penalty", None), jnp.shape(row))
-            status = first_fault((jnp.isfinite(row) & (row > 0), BAD_TIMES))
+            status = first_fault((is_positive(row), BAD_TIMES))
         if not self.model.is_fragile(self.gaps or row is not None):
             return status
         covariance = memory.covariances.covariance
