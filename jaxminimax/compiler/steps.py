@@ -101,6 +101,13 @@ def _apply(writer: Writer, equation: Any, operands: list[Array]) -> Sequence[Arr
         types = [jax.ShapeDtypeStruct(a.aval.shape, a.aval.dtype) for a in equation.invars]
         traced = jax.make_jaxpr(functools.partial(COMPOSITES[name], **params))(*types)
         return _run(writer, traced, operands)
+    if name == "platform_index":  # As in `jnp.diagonal`. The default branch is listed as None.
+        index = next(
+            i for i, names in enumerate(params["platforms"]) if "cpu" in (names or ["cpu"])
+        )
+        return [_as_array(writer, np.int32(index))]
+    if name == "cond" and isinstance(known := operands[0].at(()), np.generic):
+        return _run(writer, params["branches"][int(known)], operands[1:])
     if name == "cond":  # Every operation here is safe on any input, so all branches can run.
         branches = [_run(writer, branch, operands[1:]) for branch in params["branches"]]
         choose = functools.partial(op, "select_n")
@@ -113,7 +120,7 @@ def _apply(writer: Writer, equation: Any, operands: list[Array]) -> Sequence[Arr
         return RULES[name](outs, *operands, **params)
     if name in RULES:
         return [RULES[name](*outs, *operands, **params)]
-    retyping = params.get("out_dtype") is not None or "branches_platforms" in params
+    retyping = params.get("out_dtype") is not None
     resizing = name == "bitcast_convert_type" and outs[0].shape != operands[0].shape
     if not op.knows(name) or retyping or resizing:
         raise Unsupported(name)

@@ -42,11 +42,6 @@ def power(matrix: Array, exponent: int | Array, most: int) -> Array:
     return jnp.where(exponent <= 1, matrix, whole)
 
 
-def diagonal(matrix: Array) -> Array:
-    """`jnp.diagonal` asks for the platform, which would keep a step out of a CPU kernel."""
-    return jnp.sum(jnp.where(np.eye(len(matrix), dtype=bool), matrix, 0), 0)
-
-
 def along(leading: Array, like: Array) -> Array:
     """Appends axes to `leading` so that it broadcasts against the first axes of `like`."""
     return leading.reshape(leading.shape + (1,) * (like.ndim - leading.ndim))

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxminimax.games.algebra import along, diagonal, dot, outer, safe_sqrt
+from jaxminimax.games.algebra import along, dot, outer, safe_sqrt
 from jaxminimax.scans import scan
 
 # Up to this many rows a block is factorised in plain arithmetic, which a CPU kernel can hold.
@@ -113,7 +113,7 @@ def _block(start: Posterior, rows: Rows) -> tuple[Posterior, Filtered]:
     z = carried**2 * _times(x, p) + x * added
 
     lower = kept * _times(x, z, "ab'")
-    tame = jnp.max(diagonal(lower)) * jnp.finfo(w.dtype).eps <= _MOST_LOST
+    tame = jnp.max(jnp.diagonal(lower)) * jnp.finfo(w.dtype).eps <= _MOST_LOST
     whiten = _inverse_factor(identity + _spoil(lower, ~tame))
     innovations = _times(whiten, root * rows.labels - carried * _times(x, w))
 
@@ -126,7 +126,9 @@ def _block(start: Posterior, rows: Rows) -> tuple[Posterior, Filtered]:
     p_end = (
         carried[-1, 0] ** 2 * p + jnp.eye(len(p), dtype=w.dtype) * added[-1:] - _times(b, b, "a'b")
     )
-    filtered = Filtered(answer(rows.features, 1), diagonal(whiten) ** 2, answer(rows.queries, 0))
+    filtered = Filtered(
+        answer(rows.features, 1), jnp.diagonal(whiten) ** 2, answer(rows.queries, 0)
+    )
     return Posterior(w_end, p_end), filtered
 
 

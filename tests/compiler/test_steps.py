@@ -172,3 +172,11 @@ def test_the_slope_of_a_pad_stays_in_a_kernel(series):
     with jax.enable_x64(False):
         x = RNG.uniform(0, 0.2, (series, 6, 7)).astype(np.float32)
         np.testing.assert_allclose(slopes(scan)(x), slopes(lax.scan)(x), 1e-4)
+
+
+def test_a_platforms_own_branch_is_taken(series):
+    def function(m):
+        own = lax.platform_dependent(m, cuda=jnp.sin, cpu=jnp.cos, default=jnp.sort)
+        return jnp.diagonal(m), own, lax.platform_dependent(m, tpu=jnp.sort, default=jnp.exp)
+
+    compare(function, RNG.normal(size=(series, 6, 3, 3)))

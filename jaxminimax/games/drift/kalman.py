@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxminimax.games.algebra import along, diagonal, dot, outer
+from jaxminimax.games.algebra import along, dot, outer
 from jaxminimax.games.drift.penalty import Row
 from jaxminimax.games.tracking.covariances import Factors, kalman_gain, times, update_covariance
 
@@ -86,7 +86,7 @@ def project(prior: Covariance, x: Float[Array, " d"]) -> Projection:
     gain, precision, keep = kalman_gain(prior.drift, x, jnp.ones_like(x[0]))
     parts = dot(prior.rows, x)
     spreads = jnp.cumsum(jnp.concatenate([(keep / precision)[None], prior.weights * parts**2]))
-    rounding = jnp.finfo(x.dtype).eps * dot(diagonal(prior.drift), x * x)
+    rounding = jnp.finfo(x.dtype).eps * dot(jnp.diagonal(prior.drift), x * x)
     sound = (rounding * precision <= _MOST_ROUNDING) & (keep >= -_MOST_ROUNDING)
     keep = spreads[-1] / (1 + spreads[-1])
     return Projection(x, gain, parts, 1 + spreads, keep, sound & jnp.isfinite(keep))
