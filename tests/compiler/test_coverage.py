@@ -11,7 +11,7 @@ from jaxminimax.compiler.job import Unsupported
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="these kernels need a CPU")
 
-T = 40
+T, VERBS = 40, (jm.play, jm.hindsight)
 X = np.random.default_rng(0).uniform(1, 2, (T, 5))
 SEASONS = jm.StateSpace.trend() + jm.StateSpace.seasonal(52.1, harmonics=2)
 GAMES = {
@@ -27,7 +27,7 @@ GAMES = {
 
 
 @pytest.mark.parametrize("name", GAMES)
-def test_no_loop_of_a_play_is_left_to_xla(name, monkeypatch):
+def test_no_loop_is_left_to_xla(name, monkeypatch):
     run, causes = cpu.run, []
 
     def noting(*arguments):
@@ -42,5 +42,5 @@ def test_no_loop_of_a_play_is_left_to_xla(name, monkeypatch):
     monkeypatch.setattr(cpu, "run", noting)
     build, x = GAMES[name]
     with jm.engine("auto"):
-        eqx.filter_jit(lambda game: jm.play(game, X[:, 1], x)).lower(build())
+        eqx.filter_jit(lambda game: [verb(game, X[:, 1], x) for verb in VERBS]).lower(build())
     assert set(causes) == {None}

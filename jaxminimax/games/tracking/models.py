@@ -5,6 +5,7 @@ polynomial, which `lift` places in the model's state.
 """
 
 import abc
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
@@ -108,8 +109,8 @@ class Model(eqx.Module):
         """Looks for a free direction that this round's observation would pin down."""
 
     @abc.abstractmethod
-    def rewind(self, round_input: Array | None, started: Array) -> Float[Array, "n n"]:
-        """Takes a free direction one round back."""
+    def rewinder(self) -> Callable[[Array | None, Array], Float[Array, "n n"]]:
+        """From a round's input and whether play has started, to what takes a direction back."""
 
 
 class SmoothModel(Model):
@@ -175,8 +176,10 @@ class SmoothModel(Model):
         basis = np.eye(self.size, k, dtype=self.lam.dtype)
         return DiffuseUpdate(seen < k, polynomials.extrapolation_gain(ages, basis), None, None)
 
-    def rewind(self, round_input: Array | None, started: Array) -> Any:
-        return polynomials.transition(self.shift, -1.0 if round_input is None else -round_input)
+    def rewinder(self) -> Callable[[Array | None, Array], Any]:
+        return lambda steps, _: polynomials.transition(
+            self.shift, -1.0 if steps is None else -steps
+        )
 
 
 class DiffuseState(NamedTuple):
@@ -286,9 +289,10 @@ class GeneralModel(Model):
             DiffuseState(basis, free.remaining, size),
         )
 
-    def rewind(self, round_input: Array | None, started: Array) -> Array:
+    def rewinder(self) -> Callable[[Array | None, Array], Array]:
         identity = jnp.eye(len(self.transition), dtype=self.transition.dtype)
-        return jnp.where(started, jnp.linalg.pinv(self.transition), identity)
+        inverse = jnp.linalg.pinv(self.transition)  # Outside the loop, which is then a kernel.
+        return lambda _, started: jnp.where(started, inverse, identity)
 
     @property
     def _units(self) -> Array:

@@ -39,6 +39,7 @@ def smooth(
     has_level = isinstance(penalty, Smooth) and penalty.ends == "free" and penalty.order > 0
     model = model_of(penalty, Bounded(int(has_level)), lam, None)
     rho, round_inputs = model.observation_noise, model.round_inputs(elapsed)
+    rewind = model.rewinder()
     fragile = model.is_fragile(observed is not None or elapsed is not None)
 
     def forwards(covariances: CovarianceState, row: Any) -> tuple[CovarianceState, Any]:
@@ -82,7 +83,7 @@ def smooth(
         here, column, is_diffuse, started = gap
         unexplained = innovation - dot(column, pull) - dot(observation, free)
         free = free + outer(kalman, jnp.where(is_diffuse, unexplained - residual, 0))
-        carry = jnp.where(started, earlier, pull), dot(model.rewind(round_input, started), free)
+        carry = jnp.where(started, earlier, pull), dot(rewind(round_input, started), free)
         return carry, y - jnp.where(here, residual, unexplained)
 
     if observed is not None:
