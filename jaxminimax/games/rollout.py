@@ -48,8 +48,14 @@ def play_rounds(
     rules: Rules, state: State, y: Array, x: Any, whole: bool
 ) -> tuple[State, tuple[Array, Array]]:
     """`play_round` for each outcome. `whole` says that the state is a new one."""
-    if rules.horizon is None or not rules.is_linear:
+
+    def one_by_one(state: State, y: Array, x: Any) -> tuple[State, tuple[Array, Array]]:
         return scan(lambda state, row: play_round(rules, state, *row), state, (y, x))
+
+    if rules.horizon is None:
+        return rules.play_many(one_by_one, state, y, x)
+    if not rules.is_linear:
+        return one_by_one(state, y, x)
 
     # Only the memory is carried, and the loop sums the entries, so that it stays linear.
     status, rows, in_time = next_row(rules, state, x)[1], rules.rounds, None

@@ -77,6 +77,13 @@ class Predictor[Input](eqx.Module):
         """With no horizon, the `Status` of playing a round with this input."""
         return first_fault()
 
+    def play_many(self, play: Callable[..., Any], state: State, y: Array, x: Any) -> Any:
+        """With no horizon, `play(state, y, x)`, which takes the rounds one by one.
+
+        Rules that can do part of the work for many rounds at once may do so first.
+        """
+        return play(state, y, x)
+
     def check_memory(self, memory: Any) -> Int[Array, ""]:
         """The `Status` of the strategies inside, after a round, for rules that play others."""
         return first_fault()

@@ -7,7 +7,13 @@ from jaxtyping import Array, Float, Int
 
 from jaxminimax.games.algebra import along, dot, outer, safe_sqrt
 from jaxminimax.games.drift.faults import LOST_DRIFT
-from jaxminimax.games.drift.kalman import Covariance, covariance_after, full_gain, project
+from jaxminimax.games.drift.kalman import (
+    Covariance,
+    covariance_after,
+    full_gain,
+    project,
+    refinement,
+)
 from jaxminimax.games.drift.penalty import Penalty
 from jaxminimax.games.status import first_fault
 from jaxminimax.scans import Merged, linear_scan, scan
@@ -51,7 +57,8 @@ def best_path(gains: Gains, weights: Array, y: Array) -> Float[Array, "T d ..."]
 
     def forwards(row: Gains, w: Array, y: Array) -> tuple[Array, Array]:
         error = y - dot(row.features, w)
-        return w + outer(row.kalman, error), error
+        w = w + outer(row.kalman, error)
+        return w + refinement(row.kalman, (y - dot(row.features, w)) - row.fit * error), error
 
     def backwards(given: Any, carry: Any, error: Array) -> tuple[Any, Array]:
         (row, weight), (w, pull) = given, carry

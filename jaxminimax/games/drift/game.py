@@ -1,5 +1,6 @@
 """The drifting regression game: what describes it, and its best comparator."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import equinox as eqx
@@ -29,12 +30,12 @@ from jaxminimax.games.drift.faults import (
     LOST_DRIFT,
 )
 from jaxminimax.games.drift.gains import best_path, gains_of
+from jaxminimax.games.drift.inputs import COLUMNS, Inputs, split
 from jaxminimax.games.drift.penalty import Penalty
 from jaxminimax.games.levels import as_outcomes
 from jaxminimax.games.ranges import TAIL, USUAL_POINTS, Range, between, least_positive, or_one
 from jaxminimax.games.records import State
 from jaxminimax.games.regression.faults import BAD_DESIGN, BAD_ROW_WEIGHTS
-from jaxminimax.games.regression.labels import checked_features
 from jaxminimax.games.regression.leader import LinearComparators
 from jaxminimax.games.regression.stream import presence
 from jaxminimax.games.status import (
@@ -83,6 +84,8 @@ class DriftingRegression(Game):
             False promises that none is missing, so that all outputs share one covariance.
         times: With a design, each round's timestamp: short for `elapsed=jm.elapsed(times)`.
         elapsed: With a design, the time before each round, by which its step's cost is divided.
+        columns: With no horizon, what follows the features in each row of `x`, in order: "weight",
+            "elapsed" or both. They mean what `weights` and `elapsed` do with a design.
         gapless: The same as `missing=False`, and the field that keeps it.
 
     Example:
@@ -105,6 +108,7 @@ class DriftingRegression(Game):
     elapsed: Float[Array, " T"] | None
     warmup: int = eqx.field(static=True)
     dim: int = eqx.field(static=True)
+    columns: tuple[str, ...] = eqx.field(static=True)
     gapless: bool = eqx.field(static=True)
     horizon: int | None = eqx.field(static=True, init=False)
 
@@ -123,6 +127,7 @@ class DriftingRegression(Game):
         missing: ArrayLike | list | Literal[False] | None = None,
         times: Any = None,
         elapsed: ArrayLike | list | None = None,
+        columns: str | Sequence[str] = (),
         gapless: bool = False,
     ) -> None:
         if times is not None and elapsed is not None:
@@ -131,7 +136,10 @@ class DriftingRegression(Game):
         self.lam, self.ridge, self.bound = as_float(lam), as_float(ridge), as_float(bound)
         self.design, self.scale = optional_float(design), optional_float(scale)
         self.weights, self.elapsed = optional_float(weights), optional_float(elapsed)
-        self.domain = domain
+        self.domain, self.columns = (
+            domain,
+            (columns,) if isinstance(columns, str) else tuple(columns),
+        )
         self.missing = None if missing is None or missing is False else as_array(missing)
         self.gapless = bool(gapless) or missing is False
         if self.design is None:
@@ -158,12 +166,18 @@ class DriftingRegression(Game):
             raise ValueError(
                 f"domain must be Bounded(0), Bounded(1), Innovations(1) or None, got {domain!r}"
             )
+        if not set(self.columns) <= set(COLUMNS) or len(set(self.columns)) < len(self.columns):
+            raise ValueError(f"columns may name each of {COLUMNS} once, got {self.columns}")
+        if self.columns and horizon is not None:
+            raise ValueError("a design takes no x, and so no columns: pass weights or elapsed")
         features, rounds = [(), (self.dim,)], [] if horizon is None else [(horizon,)]
         allowed = {"lam": features, "scale": features, "ridge": [()], "bound": [(), *rounds]}
         for name, shapes in (allowed | dict.fromkeys(_FOR_EACH_ROUND, rounds)).items():
             value = getattr(self, name)
             if value is not None and not shapes:
-                raise ValueError(f"{name} needs a design that is known in advance")
+                raise ValueError(
+                    f"{name} needs a design that is known in advance; a stream has columns"
+                )
             if value is not None and value.shape not in shapes:
                 wanted = " or ".join(map(str, shapes))
                 raise ValueError(f"{name} must have shape {wanted}, got {value.shape}")
@@ -201,7 +215,7 @@ class DriftingRegression(Game):
     def sweep(self, status: Int[Array, ""]) -> Strategy:
         options = self.bound, self._hint(), self.warmup
         if self.design is None:
-            rules = stream.DriftRules(self._penalty(), *options, not self.gapless)
+            rules = stream.DriftRules(self._penalty(), *options, not self.gapless, self.columns)
             return Strategy(self, jnp.full_like(self.ridge, jnp.inf), status, rules)
         weights = self._row_weights(self.design)
         gains, unit, fault = gains_of(self._penalty(), self.design, weights, self.elapsed)
@@ -223,25 +237,19 @@ class DriftingRegression(Game):
     def search_range(self, rounds: int, x: Array | None) -> Range:
         energy = jnp.ones_like(self.ridge, shape=self.dim)
         if self.scale is not None:
-            if self.design is None:
-                checked_features(None if x is None else x[(0,) * (x.ndim - 1)], self.dim)
-            rows = jnp.asarray(self.design if x is None else x, energy.dtype)
+            rows = self._inputs(x, 1 if x is None else x.ndim - 1).features.astype(energy.dtype)
             energy = jnp.mean(rows.reshape(-1, self.dim) ** 2, 0) / self.scale**2
         low, high = 1e-4 * least_positive(energy), float(rounds) ** 2 * or_one(jnp.sum(energy))
         span = between(low, high, USUAL_POINTS // 2, TAIL)
         return span._replace(points=span.points[1:])  # Neither lam nor ridge may be zero.
 
     def check_hindsight(self, x: Array | None) -> Int[Array, ""]:
-        if self.design is None:
-            checked_features(None if x is None else x[0], self.dim)
-        elif x is not None:
-            raise ValueError("this game's design is fixed in advance, so it takes no x")
-        design: Any = x if self.design is None else self.design
-        return self._penalty().check_design(design)
+        inputs = self._inputs(x)
+        return first_fault(self._penalty().check_design(inputs.features), inputs.check())
 
     def best_predictions(self, y: Array, x: Any) -> Array:
         path = poison(*self._best_path(y, x))
-        return jnp.sum(along(x if self.design is None else self.design, path) * path, axis=1)
+        return jnp.sum(along(self._inputs(x).features, path) * path, axis=1)
 
     def check_path(self, path: Array, y: Array) -> Int[Array, ""]:
         gap = self.design is None and not self.gapless
@@ -250,17 +258,25 @@ class DriftingRegression(Game):
         return first_fault((usable, NON_FINITE_OUTCOME), (jnp.isfinite(path), LOST_DRIFT))
 
     def _best_path(self, y: Array, x: Any) -> tuple[Array, Int[Array, ""]]:
-        design = x if self.design is None else self.design
+        design, weights, elapsed = self._inputs(x)
+        weights = self._row_weights(y) if weights is None else weights
 
         def shared(labels: Array, weights: Array) -> tuple[Array, Array]:
-            gains, unit, status = gains_of(self._penalty(), design, weights, self.elapsed)
+            gains, unit, status = gains_of(self._penalty(), design, weights, elapsed)
             path = best_path(gains, weights, labels)
             return path / along(unit[None], path), status
 
         if self.design is not None or self.gapless:
-            return shared(y, self._row_weights(y))
-        path, statuses = over_coordinates(shared, y.ndim - 1)(y, presence(y))
+            return shared(y, weights)
+        path, statuses = over_coordinates(shared, y.ndim - 1)(y, along(weights, y) * presence(y))
         return path, jnp.max(statuses)
+
+    def _inputs(self, x: Any, leading: int = 1) -> Inputs:
+        if self.design is None:
+            return split(x, self.dim, self.columns, leading)
+        if x is not None:
+            raise ValueError("this game's design is fixed in advance, so it takes no x")
+        return Inputs(self.design, self._row_weights(self.design), self.elapsed)
 
     def _row_weights(self, rows: Array) -> Float[Array, " T"]:
         weights = jnp.ones_like(rows, shape=len(rows)) if self.weights is None else self.weights

@@ -13,9 +13,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxminimax.games.algebra import along, dot, outer
+from jaxminimax.games.algebra import along, dot, outer, safe_sqrt
 from jaxminimax.games.drift.penalty import Row
-from jaxminimax.games.tracking.covariances import Factors, kalman_gain, times, update_covariance
+from jaxminimax.games.tracking.covariances import Factors, kalman_gain, update_covariance
 
 # The largest share of an innovation's variance that may be rounding.
 _MOST_ROUNDING = 0.1
@@ -82,6 +82,33 @@ class Projection(NamedTuple):
         return Projection(features, gain, parts, variances, keep, self.sound)
 
 
+class Filtered(NamedTuple):
+    """A round's `m = x'w`, f and `1 - f`, and whether they kept their digits."""
+
+    fitted: Array
+    fit: Array
+    keep: Array
+    sound: Array
+
+
+def filter_round(
+    state: tuple[Covariance, Estimate],
+    row: Row,
+    y: Array,
+    weight: Array | None,
+    seen: Array | None = None,
+) -> tuple[tuple[Covariance, Estimate], Filtered]:
+    """A round of the outputs that share a covariance. It predicts as if a label will be `seen`."""
+    prior, estimate = state[0].before(row), state[1]
+    root = 1 if weight is None else safe_sqrt(weight)
+    projected = project(prior, root * row.features)
+    taught = projected.given(seen)
+    after = covariance_after(prior, taught), estimate_after(estimate, prior, taught, root * y)
+    parts = projected.parts if weight is None else dot(prior.rows, row.features)
+    fitted = dot(row.features, estimate.drift) + dot(parts, estimate.start)
+    return after, Filtered(fitted, projected.fit, projected.keep, projected.sound)
+
+
 def project(prior: Covariance, x: Float[Array, " d"]) -> Projection:
     gain, precision, keep = kalman_gain(prior.drift, x, jnp.ones_like(x[0]))
     parts = dot(prior.rows, x)
@@ -94,7 +121,7 @@ def project(prior: Covariance, x: Float[Array, " d"]) -> Projection:
 
 def full_gain(prior: Covariance, row: Projection) -> Float[Array, " d"]:
     """`G = f P x`."""
-    start = times(Factors(prior.rows.T, prior.weights), row.features)
+    start = dot(prior.weights * row.parts, prior.rows)
     return row.fit * (row.variances[0] * row.gain + start)
 
 
@@ -103,14 +130,10 @@ def covariance_after(prior: Covariance, row: Projection) -> Covariance:
     before, after = row.variances[:-1], row.variances[1:]
     pulls = _earlier_sums(prior.rows * (prior.weights * row.parts)[:, None])
     rows = prior.rows - (pulls + (before[0] * row.gain)[None]) * (row.parts / before)[:, None]
+    rows = rows + refinement(row.parts / before - dot(rows, row.features), full_gain(prior, row))
     drift = update_covariance(prior.drift, row.features, jnp.ones_like(row.keep), row.gain)
     assert not isinstance(drift, Factors)
     return Covariance(drift, rows, prior.weights * (before / after))
-
-
-def fitted(estimate: Estimate, row: Projection) -> Array:
-    """`m = x'w`."""
-    return dot(row.features, estimate.drift) + dot(row.parts, estimate.start)
 
 
 def estimate_after(estimate: Estimate, prior: Covariance, row: Projection, y: Array) -> Estimate:
@@ -120,7 +143,18 @@ def estimate_after(estimate: Estimate, prior: Covariance, row: Projection, y: Ar
     left = jnp.cumsum(jnp.concatenate([error[None], -explained[:-1]]), axis=0)
     before, after = row.variances[:-1], row.variances[1:]
     kept, taken = (along(a / after, shares) for a in (before, prior.weights * row.parts))
-    return Estimate(estimate.drift + outer(row.gain, error), kept * shares + taken * left)
+    drift = estimate.drift + outer(row.gain, error)
+    drift = drift + refinement(row.gain, (y - dot(row.features, drift)) - error / before[0])
+    return Estimate(drift, kept * shares + taken * left)
+
+
+def refinement(a: Array, b: Array) -> Array:
+    """The gain times what an update misses of its known product with the row, which is rounding.
+
+    When a feature jumps far above its earlier values, the update cancels all but the last digits of
+    that coefficient's entries. This puts them back.
+    """
+    return lax.stop_gradient(outer(a, b))
 
 
 def _earlier_sums(rows: Float[Array, "n d"]) -> Float[Array, "n d"]:

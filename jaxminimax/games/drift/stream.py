@@ -1,5 +1,6 @@
 """The strategy with no horizon: the Kalman filter, pulled towards a hint while it is unsure."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import equinox as eqx
@@ -9,22 +10,15 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxminimax.games.algebra import along
 from jaxminimax.games.coordinates import for_each_coordinate, over_coordinates
 from jaxminimax.games.drift.faults import LOST_DRIFT
-from jaxminimax.games.drift.kalman import (
-    Covariance,
-    Estimate,
-    covariance_after,
-    estimate_after,
-    fitted,
-    project,
-)
-from jaxminimax.games.drift.penalty import Penalty, Row, Sizes
+from jaxminimax.games.drift.inputs import Inputs, split
+from jaxminimax.games.drift.kalman import Covariance, Estimate, Filtered, filter_round
+from jaxminimax.games.drift.penalty import Penalty, Sizes
+from jaxminimax.games.drift.stretches import filter_rounds, pays
 from jaxminimax.games.records import Entry, State
-from jaxminimax.games.regression.labels import Round, checked_features
-from jaxminimax.games.regression.stream import Features
+from jaxminimax.games.regression.labels import Round, weighted_loss
 from jaxminimax.games.rules import Domain, Rules
 from jaxminimax.games.status import first_fault
-from jaxminimax.games.tracking.signals import scored_loss
-from jaxminimax.scans import Total
+from jaxminimax.scans import Total, scan
 
 Hint = Literal["zero", "last", "fit", "clipped"]
 
@@ -41,16 +35,16 @@ class Labels(NamedTuple):
 class Memory(NamedTuple):
     """If labels may be missing, each output has its own covariance, on the trailing axes."""
 
-    sizes: Sizes
+    sizes: Any
     covariance: Any
-    estimate: Estimate
+    estimate: Any
     labels: Labels
     correction: Total
     sound: Bool[Array, ""]
 
 
 class _Signals(NamedTuple):
-    """The hint h, the filter's m, f, `1 - f`, and 1 where a label is scored."""
+    """The hint h, the filter's m, f, `1 - f`, and the weight of each label's loss."""
 
     hint: Array
     fitted: Array
@@ -63,7 +57,15 @@ class _Signals(NamedTuple):
         return self.fit * (self.fitted - self.hint)
 
 
-class DriftRules(Rules[Features]):
+class _Solved(NamedTuple):
+    """A round whose filter has run already, in the place of its `x`."""
+
+    filtered: Filtered
+    weight: Array | None
+    status: Int[Array, ""]
+
+
+class DriftRules(Rules[Any]):
     """Predicts `h + f (m - h)`. The domain is centred on the hint h.
 
     On any labels `regret = sum (1 - f) |y - h|^2 - sum f (1 - f) |m - h|^2`.
@@ -76,6 +78,7 @@ class DriftRules(Rules[Features]):
     hint: Hint = eqx.field(static=True)
     warmup: int = eqx.field(static=True)
     gaps: bool = eqx.field(static=True)
+    columns: tuple[str, ...] = eqx.field(static=True)
 
     def start(self, zero: Array) -> Memory:
         sizes, nothing = self.penalty.first_sizes(), jnp.zeros_like(zero, shape=())
@@ -90,21 +93,40 @@ class DriftRules(Rules[Features]):
     def zero_outcome(self, memory: Memory) -> Array:
         return jnp.zeros_like(memory.labels.last)
 
-    def blank_input(self, zero: Array) -> Features:
-        return jnp.zeros_like(zero, shape=self.penalty.dim)
+    def blank_input(self, zero: Array) -> Array:
+        return jnp.ones_like(zero, shape=self.penalty.dim + len(self.columns))
 
     def check_round(self, row: Any, memory: Memory) -> Int[Array, ""]:
-        x = checked_features(row, self.penalty.dim)
-        return first_fault(self.penalty.check_row(memory.sizes, x), (memory.sound, LOST_DRIFT))
+        status = row.status if isinstance(row, _Solved) else self._check(memory.sizes, row)
+        return first_fault(status, (memory.sound, LOST_DRIFT))
 
-    def step(self, row: Features, memory: Memory, y: Array) -> tuple[Memory, _Signals]:
-        sizes, measured = self.penalty.step(memory.sizes, row)
-        each = over_coordinates(
-            lambda *own: self._filter(measured, *own), y.ndim if self.gaps else 0
+    def play_many(self, play: Callable[..., Any], state: State, y: Array, x: Any) -> Any:
+        """Runs the filter in blocks, and leaves the hints and scores to `play`."""
+        if not pays(len(y), self.penalty.dim):
+            return play(state, y, x)
+
+        def measure(sizes: Sizes, row: Array) -> tuple[Sizes, Any]:
+            features, _, elapsed = self._split(row)
+            after, measured = self.penalty.step(sizes, features, elapsed)
+            return after, (measured, self._check(sizes, row))
+
+        memory, weight = state.memory, self._split(x, 1).weight
+        sizes, (rows, statuses) = scan(measure, memory.sizes, x)
+        u = jnp.ones_like(y, shape=len(y)) if weight is None else weight
+        u = jnp.where(jnp.isnan(y), 0, along(u, y)) if self.gaps else u
+        start, known = (memory.covariance, memory.estimate), jnp.where(self._observed(y), y, 0)
+        end, filtered = filter_rounds(start, rows, (sizes.mean_square, sizes.rounds), known, u)
+        state = state._replace(memory=Memory(None, None, None, *memory[3:]))
+        state, outputs = play(state, y, _Solved(filtered, weight, statuses))
+        return state._replace(memory=Memory(sizes, *end, *state.memory[3:])), outputs
+
+    def step(self, row: Any, memory: Memory, y: Array) -> tuple[Memory, _Signals]:
+        after, filtered = (
+            (memory[:3], row.filtered) if isinstance(row, _Solved) else self._filter(row, memory, y)
         )
-        covariance, estimate, m, fit, keep, sound = each(memory.covariance, memory.estimate, y)
-        observed, labels = self._observed(y), memory.labels
-        hint, scored = self._hint(labels, m), self._scored(labels, y)
+        (m, fit, keep, sound), labels, weight = filtered, memory.labels, self._weight(row)
+        observed = self._observed(y) & (weight > 0)
+        hint, scored = self._hint(labels, m), self._scored(row, labels, y)
         signals = _Signals(hint, m, fit, keep, scored)
         correction = memory.correction.plus(-jnp.sum(scored * signals.move * keep * (m - hint)))
 
@@ -115,12 +137,12 @@ class DriftRules(Rules[Features]):
             jnp.where(first, y, jnp.maximum(labels.highest, y)),
             jnp.minimum(labels.seen + observed.astype(jnp.int32), max(self.warmup, 1)),
         )
-        return Memory(sizes, covariance, estimate, labels, correction, jnp.all(sound)), signals
+        return Memory(*after, labels, correction, jnp.all(sound)), signals
 
-    def prediction(self, row: Features, signals: _Signals) -> Array:
+    def prediction(self, row: Any, signals: _Signals) -> Array:
         return signals.hint + signals.move
 
-    def entry(self, row: Features, signals: _Signals, y: Array) -> Entry:
+    def entry(self, row: Any, signals: _Signals, y: Array) -> Entry:
         y = jnp.where(self._observed(y), y, 0)
         entry, error = self._round(signals).entry(y, clip=False), y - signals.fitted
         return entry._replace(
@@ -129,8 +151,8 @@ class DriftRules(Rules[Features]):
             comparator_loss=jnp.sum(signals.scored * (signals.fit * error) * error),
         )
 
-    def loss(self, row: Features, memory: Memory, prediction: Array, y: Array) -> Float[Array, ""]:
-        return scored_loss(prediction, y, self._scored(memory.labels, y))
+    def loss(self, row: Any, memory: Memory, prediction: Array, y: Array) -> Float[Array, ""]:
+        return weighted_loss(self._scored(row, memory.labels, y), prediction, y)
 
     def correction(self, state: State, finished: bool) -> Float[Array, ""]:
         return state.memory.correction.value
@@ -138,22 +160,40 @@ class DriftRules(Rules[Features]):
     def check_scores(self, state: State) -> Int[Array, ""]:
         return first_fault((state.memory.sound, LOST_DRIFT))
 
-    def domain(self, row: Features, state: State) -> Domain:
+    def domain(self, row: Any, state: State) -> Domain:
         return self._round(self.preview(row, state.memory)).domain()
 
-    def _filter(self, row: Row, covariance: Covariance, estimate: Estimate, y: Array) -> tuple:
-        """A round of the outputs that share a covariance. It predicts as if a label will come."""
-        prior = covariance.before(row)
-        seen, observed = project(prior, row.features), ~jnp.isnan(y) if self.gaps else None
-        taught, y = seen.given(observed), y if observed is None else jnp.where(observed, y, 0)
-        after = covariance_after(prior, taught), estimate_after(estimate, prior, taught, y)
-        return *after, fitted(estimate, seen), seen.fit, seen.keep, seen.sound
+    def _filter(self, row: Array, memory: Memory, y: Array) -> tuple[Any, Filtered]:
+        features, weight, elapsed = self._split(row)
+        sizes, measured = self.penalty.step(memory.sizes, features, elapsed)
+
+        def shared(state: Any, y: Array) -> Any:
+            seen = ~jnp.isnan(y) if self.gaps else None
+            return filter_round(
+                state, measured, y if seen is None else jnp.where(seen, y, 0), weight, seen
+            )
+
+        each = over_coordinates(shared, y.ndim if self.gaps else 0)
+        after, filtered = each((memory.covariance, memory.estimate), y)
+        return (sizes, *after), filtered
+
+    def _split(self, x: Any, leading: int = 0) -> Inputs:
+        return split(x, self.penalty.dim, self.columns, leading)
+
+    def _check(self, sizes: Sizes, row: Any) -> Int[Array, ""]:
+        inputs = self._split(row)
+        return first_fault(self.penalty.check_row(sizes, inputs.features), inputs.check())
+
+    def _weight(self, row: Any) -> Any:
+        weight = (row if isinstance(row, _Solved) else self._split(row)).weight
+        return 1 if weight is None else weight
 
     def _observed(self, y: Array) -> Array:
         return ~jnp.isnan(y) if self.gaps else jnp.ones_like(y, bool)
 
-    def _scored(self, labels: Labels, y: Array) -> Array:
-        return (self._observed(y) & (labels.seen >= self.warmup)).astype(y.dtype)
+    def _scored(self, row: Any, labels: Labels, y: Array) -> Array:
+        scored = self._observed(y) & (labels.seen >= self.warmup)
+        return self._weight(row) * scored.astype(y.dtype)
 
     def _hint(self, labels: Labels, m: Array) -> Array:
         if self.hint == "clipped":
