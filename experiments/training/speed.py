@@ -1,4 +1,4 @@
-"""The CPU time of a gradient of `RegressionMemory` and of a GRU, on 8 x 256 x 64 inputs.
+"""The CPU time of a gradient of the regression layers and of a GRU, on 8 x 256 x 64 inputs.
 
 Run `taskset -c 0 python -m experiments.training.speed`.
 """
@@ -24,7 +24,8 @@ REPEATS = 40
 def gradient(inputs: tuple[Any, Array]) -> Array:
     """With respect to the weights and the sequence, as for a layer inside a network."""
     layer, x = inputs
-    return jnp.mean(jax.vmap(layer)(x)[0] ** 2)
+    given = (x, x[..., 0]) if isinstance(layer, nn.RegressionHead) else (x,)
+    return jnp.mean(jax.vmap(layer)(*given)[0] ** 2)
 
 
 def main() -> None:
@@ -33,6 +34,9 @@ def main() -> None:
     layers: dict[str, Any] = {"GRU": Recurrent(eqx.nn.GRUCell(FEATURES, FEATURES, key=key))}
     for heads in 1, 2, 4, 8:
         layers[f"RegressionMemory, heads={heads}"] = nn.RegressionMemory(FEATURES, heads, key=key)
+    layers["RegressionHead"] = nn.RegressionHead(FEATURES)
+    layers["RegressionHead, lam=100"] = nn.RegressionHead(FEATURES, lam=100.0)
+    layers["RegressionHead, lam=100, ridge=1"] = nn.RegressionHead(FEATURES, lam=100.0, ridge=1.0)
     seconds = {name: [] for name in layers}
     for _ in range(1 + REPEATS):  # The layers take turns, and the first turn compiles.
         for name, layer in layers.items():

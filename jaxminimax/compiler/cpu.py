@@ -17,7 +17,8 @@ from jaxminimax.compiler.steps import copy, is_owner, locate, read, write_round
 from jaxminimax.compiler.transposes import transpose
 from jaxminimax.compiler.writer import BOOL, INDEX, Position, Value
 
-_MOST_OPERATIONS = 2**15  # In one equation. XLA's libraries do better with more.
+# In one equation, and in one product of matrices. XLA's libraries do better with more.
+_MOST_OPERATIONS, _LARGEST_PRODUCT = 2**21, 2**15
 _UNROLLED = 36  # Entries in an array that is held as scalars.
 _GROUP_BYTES = 4096  # With time first, blocks move on together until they read this much a row.
 _SETTLING_SPAN = 240  # Rounds in a stretch that may be skipped. Most short periods divide this.
@@ -52,7 +53,7 @@ def cores() -> int:
 def run(job: Job, operands: Sequence[jax.Array], results: Sequence[Any]) -> list[jax.Array]:
     """The job's results, which have the given types."""
     sizes = job.sizes()
-    if max(sizes, default=0) > _MOST_OPERATIONS:
+    if max(sizes, default=0) > _MOST_OPERATIONS or job.largest_product() > _LARGEST_PRODUCT:
         raise Unsupported("a large array")
     operations = sum(sizes) + 4 * sum(x.size for x in job.rows + job.outputs) + 1
     work = operations * job.length * math.prod(job.batch)

@@ -72,6 +72,14 @@ class Job(NamedTuple):
         """How many scalar operations each of the step's equations stands for."""
         return [_operations(e) for e in equations(self.step.jaxpr) if e.primitive.name not in _FREE]
 
+    def largest_product(self) -> int:
+        """The most operations in a product of matrices that reads each entry many times."""
+        products = (e for e in equations(self.step.jaxpr) if e.primitive.name == "dot_general")
+        pairs = (
+            (_operations(e), max(x.aval.size for x in (*e.invars, *e.outvars))) for e in products
+        )
+        return max((count for count, entries in pairs if count > 4 * entries), default=0)
+
 
 def scalar_dtype(aval: Any) -> np.dtype:
     """The dtype of one entry in a kernel. A key's two words make one 64-bit integer."""

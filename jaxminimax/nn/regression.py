@@ -32,6 +32,8 @@ class RegressionHead(eqx.Module):
             A budget is a starting precision, in the units of `x x'`: a scalar, a diagonal or a
             matrix. A larger one makes the head slower to trust a few rows.
         lam: Lets the coefficients drift, with no budget: the starting λ, or one for each feature.
+        ridge: With `lam`, what the first coefficients cost. At about 1, a long or wide sequence
+            runs in blocks from its first row, several times faster.
         delay: How many rows a label is late by. Masked rows do not count.
         free: The game's leaves to learn, as in `tune`. By default the budget or λ, if there is one.
 
@@ -54,6 +56,7 @@ class RegressionHead(eqx.Module):
         budget: ArrayLike | None = None,
         *,
         lam: ArrayLike | None = None,
+        ridge: ArrayLike = 1e-4,
         delay: int = 0,
         free: Free | None = None,
     ) -> None:
@@ -62,7 +65,7 @@ class RegressionHead(eqx.Module):
             usual = () if budget is None else "budget"
         elif budget is None:
             # Activations can start at 1e-9 of their size, too little to measure a feature by.
-            game, usual = DriftingRegression(None, lam, dim=features, scale=1.0), "lam"
+            game, usual = DriftingRegression(None, lam, dim=features, ridge=ridge, scale=1.0), "lam"
         else:
             raise ValueError("a head that drifts takes no budget: pass lam or budget, not both")
         free, self.delay = usual if free is None else free, check_count("delay", delay, 0)

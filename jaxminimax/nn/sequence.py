@@ -7,6 +7,7 @@ from jaxtyping import Array
 
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.records import State
+from jaxminimax.games.rollout import play_rounds
 from jaxminimax.games.status import raise_if_known
 from jaxminimax.games.trees import choose, outline
 from jaxminimax.scans import scan
@@ -29,6 +30,10 @@ def run(
     after it.
     """
     fresh = strategy.init(jnp.zeros(y.shape[1:], y.dtype))
+    state = resumed(state, fresh)
+    if mask is None and reset is None and not look_ahead:  # The rules may then take many at once.
+        last, (predictions, _) = play_rounds(strategy.rules, state, y, x, whole=False)
+        return predictions, last
 
     def one_round(state: State, row: Any) -> tuple[State, Array]:
         y, x, skip, reset = row
@@ -37,7 +42,7 @@ def run(
         return after, strategy.predict(after) if look_ahead else strategy.predict(before, x)
 
     rows = (y, x, None if mask is None else ~mask, reset)
-    last, predictions = scan(one_round, resumed(state, fresh), rows)
+    last, predictions = scan(one_round, state, rows)
     return predictions, last
 
 

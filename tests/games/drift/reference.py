@@ -62,3 +62,20 @@ def fixed(C, y, weights, order):
         R = A - u * (np.outer(b + edge * centre, g) - edge * np.outer(centre, centre))
         value, predictions[t] = value + u * edge, g @ y[:t]
     return value, predictions
+
+
+def filtered(X, y, added, weights):
+    """The Kalman filter's predictions and the comparator's loss, from the whole covariance."""
+    w, P, means, least = np.zeros(X.shape[1]), np.zeros((X.shape[1],) * 2), [], 0.0
+    for x, label, noise, u in zip(X, y, added, weights, strict=True):
+        P = P + np.diag(noise)
+        means.append(x @ w)
+        if not np.isnan(label):
+            column, error = P @ x, label - x @ w
+            f = u / (1 + u * x @ column)
+            w, P, least = (
+                w + f * error * column,
+                P - f * np.outer(column, column),
+                least + f * error**2,
+            )
+    return np.array(means), least
