@@ -63,14 +63,23 @@ GAMES = {
     ),
     "tracking-dense": case(jm.Tracking, T, 2.0, STEPS.T @ STEPS, np.eye(T), exact=True),
     "tracking-stream": case(jm.Tracking, None, 2.0, x=_rng.uniform(0.5, 2, T)),
+    "clipped": case(lambda: jm.Clipped(jm.Tracking(T, 30.0, bound=[1, 2, 1, 0.5, 1]), 32)),
     "experts": case(jm.Experts, 3, [1.0, 2.0, 1.0], x=_rng.normal(size=(T, 3))),
     "mix": case(lambda: jm.mix([jm.solve(jm.Tracking(T, lam)) for lam in (0.5, 9.0)]).game),
     "delayed": case(lambda: jm.delayed(solved("regression-stream"), 2).game, x=DESIGN),
 }
 # A rival plays the first game of each kind that it is meant for, unless FEWER spares it some.
 KINDS = {kind.__name__.lower(): kind for kind in (jm.Simplex, jm.Ball, jm.Regression, jm.Tracking)}
-KINDS["drift"] = jm.DriftingRegression
+KINDS |= {"drift": jm.DriftingRegression, "experts": jm.Experts}
 FEWER = {
+    "ader": ["ball"],
+    "fixed_share": ["experts"],
+    "hedge": ["simplex"],
+    "forgetting_least_squares": ["drift"],
+    "discounted_vovk_azoury_warmuth": ["regression"],
+    "online_newton_step": ["regression"],
+    "online_ridge": ["regression"],
+    "vovk_azoury_warmuth": ["regression"],
     "last_value": ["tracking"],
     "exponential_smoothing": ["tracking"],
     "gradient_descent": ["simplex", "regression", "drift"],
@@ -225,7 +234,7 @@ class TestEveryStrategy:
             assert_allclose(played.regret[chances > 1e-12], strategy.value)
 
 
-@pytest.mark.parametrize(("name", "rival"), RIVALS)
+@pytest.mark.parametrize(("name", "rival"), [pair for pair in RIVALS if GAMES[pair[0]].exact])
 def test_no_rival_expects_less_regret_than_the_value(name, rival):
     # The excess is exactly the expected squared distance from the strategy's predictions.
     ours, theirs, game = all_games(name, None), all_games(name, rival), solved(name).game

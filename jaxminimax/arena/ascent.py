@@ -13,30 +13,37 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxminimax.games.algebra import safe_sqrt, squared_norm
+from jaxminimax.games.trees import choose
 from jaxminimax.scans.placement import placed_for
 
 
-def ascend(objective: Callable[[Array], Array], start: Array, steps: int) -> tuple[Array, Array]:
+def ascend[Point](
+    objective: Callable[[Point], Array], start: Point, steps: int
+) -> tuple[Point, Array]:
     """The best point met in `steps` evaluations, and its value. NaN counts as the best of all.
 
-    Each row of a point lies in the unit ball. `start` is where to begin, before unfolding.
+    Each row of a point's arrays lies in the unit ball. `start` is where to begin, before unfolding.
     """
     # optax is slow to import, and no other part of the arena uses it.
     from jaxminimax.arena import lbfgs
 
-    def step(state: tuple[Array, Any, Array, Array], _: None) -> tuple[Any, None]:
+    def step(state: tuple[Any, Any, Any, Array], _: None) -> tuple[Any, None]:
         point, line, best, record = state
-        value, gradient = jax.value_and_grad(lambda point: -objective(_fold(point)))(point)
+        value, gradient = jax.value_and_grad(lambda point: -objective(jax.tree.map(_fold, point)))(
+            point
+        )
         score = jnp.where(jnp.isnan(value), jnp.inf, -value)
-        best, record = jnp.where(score > record, point, best), jnp.maximum(score, record)
+        best, record = choose(score > record, point, best), jnp.maximum(score, record)
         with jax.numpy_dtype_promotion("standard"):  # optax relies on it.
-            change, line = lbfgs.update(jnp.nan_to_num(gradient), line, point, value=value)
-        return (point + change, line, best, record), None
+            change, line = lbfgs.update(
+                jax.tree.map(jnp.nan_to_num, gradient), line, point, value=value
+            )
+        return (jax.tree.map(jnp.add, point, change), line, best, record), None
 
-    state = start, lbfgs.init(start), start, jnp.full((), -jnp.inf, start.dtype)
+    state = start, lbfgs.init(start), start, jnp.full((), -jnp.inf, jax.tree.leaves(start)[0].dtype)
     state = placed_for(lambda state: step(state, None)[0], state)
     *_, best, record = lax.scan(step, state, length=steps)[0]
-    return _fold(best), record
+    return jax.tree.map(_fold, best), record
 
 
 @jax.vmap

@@ -1,4 +1,4 @@
-"""Lower bounds by play: on a learner's worst regret, and on a game's value."""
+"""A lower bound on a game's value, from the best response to a hard law."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -6,20 +6,28 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxminimax.arena.ascent import ascend
-from jaxminimax.arena.plans import Plan, check_learner, compiled, plan_of
-from jaxminimax.arena.protocol import Turn, required
+from jaxminimax.arena.padding import Padded, refereed
+from jaxminimax.arena.plans import Plan, plan_of
+from jaxminimax.arena.protocol import Turn, domain_of, loss_of, required
 from jaxminimax.arena.sfc32 import Sfc32
-from jaxminimax.arena.simulation import KEPT, Simulation, play_out
-from jaxminimax.games.algebra import along, dot
-from jaxminimax.games.arrays import check_count, optional_float
-from jaxminimax.games.contract import Game, Learner, Strategy
-from jaxminimax.games.single_shot import into_ball
-from jaxminimax.games.status import is_concrete, raise_if_known
-from jaxminimax.games.verbs import as_strategy
+from jaxminimax.arena.simulation import play_out
+from jaxminimax.games.algebra import dot
+from jaxminimax.games.arrays import check_count
+from jaxminimax.games.contract import Game, Strategy
+from jaxminimax.games.elimination import ratio
+from jaxminimax.games.rollout import next_prediction, play_round
+from jaxminimax.games.rules import Law
+from jaxminimax.games.status import is_concrete
+from jaxminimax.games.tracking.clipped import on_grid, takes_grid
+from jaxminimax.games.trees import choose
 from jaxminimax.scans import Total
+
+# Three adversaries, none of which is always the hardest. The first plays the maximin law itself.
+_SHARES = (1, 1), (0, 0), (0.5, 0)
+# An adversary needs fewer cells than a guarantee does, and a bracket this tight needs none.
+_GRID, _TIGHT = 128, 0.99
 
 
 class Bracket(NamedTuple):
@@ -31,7 +39,7 @@ class Bracket(NamedTuple):
 
 
 def bracket(
-    game: Game | Strategy,
+    game: Game | Strategy | Padded,
     key: PRNGKeyArray,
     samples: int = 1024,
     *,
@@ -40,13 +48,15 @@ def bracket(
     """Bounds on a game's true value, for when `is_exact` is false.
 
     The upper bound is `strategy.value`. The lower one is the expected regret of the best response
-    to the maximin law, which is to predict the law's mean. The two meet if the strategy is exact.
-    Where that regret is negative the bound is 0, which outcomes at the domain's centre force.
+    to a hard law, which is to predict the law's mean. The laws tried are the maximin one, two
+    that narrow it where the next prediction would clip, and in a game that `Clipped` takes, that
+    game's. The bounds meet if the strategy is exact. The lower is never below 0, which outcomes at
+    the domain's centre force.
 
     Args:
-        game: A game with a horizon, or its strategy.
+        game: A game with a horizon, its strategy, or a `padded` game.
         key: For sampling the law.
-        samples: How many games to play. No round of them is stored.
+        samples: How many games to play with each law. No round of them is stored.
         shape: An outcome's shape, where the game leaves it open. By default a scalar.
 
     Example:
@@ -56,113 +66,113 @@ def bracket(
         >>> bool(0.95 * upper < lower - 3 * error < upper)
         True
     """
-    strategy = as_strategy(game)
+    strategy, stop = refereed(game)
     if strategy.game.horizon is None:
         raise ValueError("a game with no horizon has no value to bracket")
     if is_concrete(strategy.value) and jnp.isinf(strategy.value):
         raise ValueError("this strategy has no value in advance, so there is none to bracket")
     plan = plan_of(strategy, required(key), shape, None, (None, None))
-    return _bracket(strategy, key, check_count("samples", samples, 2), plan)
+    given = strategy, stop, key, check_count("samples", samples, 2), plan
+    found, upper = _by_narrowing(*given), strategy.value
+    if takes_grid(strategy.game, _GRID):
+
+        def refined() -> tuple[Array, Array]:
+            other = _by_grid(*given)
+            return choose(other[0] > found[0], other, found)
+
+        loose = found[0] < _TIGHT * upper
+        if not is_concrete(loose):
+            found = jax.lax.cond(loose, refined, lambda: found)
+        elif loose:
+            found = refined()
+    lower, error = found
+    return Bracket(jnp.clip(lower, 0, upper), upper, jnp.where(lower < 0, 0, error))
 
 
-class _Tally(eqx.Module):
-    """The maximin law. It adds up what the learner would save, on average, by playing the mean."""
+class _Wary(eqx.Module):
+    """The maximin law, or a narrower one if that does better over two rounds.
+
+    It adds up what the learner would save, on average, by predicting the mean.
+
+    Attributes:
+        shares: The narrower laws to try, by how far their less likely point stays from the mean.
+    """
+
+    shares: Float[Array, " laws"]
 
     def init(self, y: Array, key: Any) -> tuple[Sfc32, Total]:
         return Sfc32.of(key), Total.of(jnp.zeros_like(y, shape=()))
 
     def respond(self, state: tuple[Sfc32, Total], turn: Turn) -> tuple[tuple[Sfc32, Total], Array]:
-        law = turn.law
+        strategy, law = turn.strategy, turn.law
+
+        def outlook(y: Array) -> Array:
+            after, (_, term) = play_round(strategy.rules, turn.state, y, None)
+            prediction = next_prediction(strategy.rules, after, None)[0]
+            mean = _mean(domain_of(strategy, after, None).law())
+            clipped = loss_of(strategy, after, prediction, mean, None)
+            return term - jnp.where(after.t < strategy.game.horizon, clipped, 0)
+
+        mean = _mean(law)
+        # Each point costs a round, and only a simplex has more than two.
+        if len(self.shares) and len(law.points) == 2:
+            laws = [_narrowed(law, mean, share) for share in (1, *self.shares)]
+            likely = outlook(laws[0].points[0])
+            best = jnp.full_like(likely, -jnp.inf)
+            for other in laws:
+                score = likely + other.probabilities[1] * (outlook(other.points[1]) - likely)
+                law, best = choose(score > best, (other, score), (law, best))
         generator, y = state[0].sample(law)
-        first = law.points[0]
-        mean = first + dot(law.probabilities, law.points - first[None])
         return (generator, state[1].plus(turn.loss(mean))), y
 
 
+def _narrowed(law: Law, mean: Array, share: ArrayLike) -> Law:
+    """A law of two points with the same mean. The less likely comes last, and is drawn in."""
+    first = law.probabilities[0] >= law.probabilities[1]
+    (likely, rare), (often, seldom) = choose(first, law, Law(*(part[::-1] for part in law)))
+    chance = 1 - ratio(share * often, seldom + share * often, jnp.asarray(share) > 0)
+    return Law(jnp.stack([likely, mean + share * (rare - mean)]), jnp.stack([1 - chance, chance]))
+
+
+def _mean(law: Law) -> Array:
+    first = law.points[0]
+    return first + dot(law.probabilities, law.points - first[None])
+
+
 @eqx.filter_jit
-def _bracket(strategy: Strategy, key: PRNGKeyArray, samples: int, plan: Plan) -> Bracket:
+def _by_narrowing(
+    strategy: Strategy, stop: Array | None, key: PRNGKeyArray, samples: int, plan: Plan
+) -> tuple[Array, Array]:
+    each = jax.vmap(lambda shares: _forced(strategy, stop, key, samples, plan, shares))
+    lowers, errors = each(jnp.array(_SHARES, plan.dtype))
+    return jnp.max(lowers), errors[jnp.argmax(lowers)]
+
+
+@eqx.filter_jit
+def _by_grid(
+    strategy: Strategy, stop: Array | None, key: PRNGKeyArray, samples: int, plan: Plan
+) -> tuple[Array, Array]:
+    # An adversary may keep a vector's outcomes on one line, so the scalar bound holds for it.
+    clipped, plan = on_grid(strategy.game, strategy, _GRID), dataclasses.replace(plan, shape=())
+    return _forced(clipped, stop, key, samples, plan, jnp.zeros(0))
+
+
+def _forced(
+    strategy: Strategy,
+    stop: Array | None,
+    key: PRNGKeyArray,
+    samples: int,
+    plan: Plan,
+    shares: Array,
+) -> tuple[Array, Array]:
+    """The best response's mean regret, and its standard error."""
+
     # Both terms vary far less from game to game than the best response's own regret does.
     def shortfall(key: PRNGKeyArray) -> Array:
-        played = play_out(strategy, None, _Tally(), key, None, plan)
+        played = play_out(strategy, None, _Wary(shares), key, None, plan, stop)
         regret = played.certificate.identity + played.certificate.correction
         return (strategy.value - regret) + played.adversary_state[1].value
 
     shortfalls = jax.vmap(shortfall)(jax.random.split(key, samples))
-    lower = strategy.value - jnp.maximum(jnp.mean(shortfalls), 0)
-    error = jnp.where(lower < 0, 0, jnp.std(shortfalls, ddof=1) / samples**0.5)
-    return Bracket(jnp.maximum(lower, 0), strategy.value, error)
-
-
-def worst_case(
-    game: Game | Strategy,
-    learner: Learner | None,
-    key: PRNGKeyArray,
-    *,
-    steps: int = 200,
-    restarts: int = 8,
-    shape: tuple[int, ...] | None = None,
-    x: ArrayLike | None = None,
-    rounds: int | None = None,
-) -> Simulation:
-    """Searches for the legal outcomes on which a differentiable learner's regret is largest.
-
-    The search is gradient ascent (L-BFGS), so it finds a local maximum: the learner's true worst
-    case is at least the `regret` returned. Time and memory are O(T) for each step and restart.
-
-    Args:
-        game: A game, or its strategy.
-        learner: As in `simulate`, like `shape`, `x` and `rounds`.
-        key: For the starting points.
-        steps: How many games each ascent plays.
-        restarts: How many ascents run side by side.
-
-    Returns:
-        The worst game found. `replay(found.outcomes)` plays it against somebody else.
-
-    Example:
-        >>> import jaxminimax as jm
-        >>> game = jm.Tracking(horizon=50, lam=10.0)
-        >>> found = jm.worst_case(game, jm.rivals.kalman_filter(game), jax.random.key(0))
-        >>> bool(found.regret > 10 * jm.solve(game).value), bool(found.certificate.in_domain)
-        (True, True)
-    """
-    strategy, x = as_strategy(game), optional_float(x)
-    learner = None if learner is strategy else check_learner(learner)
-    plan = plan_of(strategy, required(key), shape, rounds, (x, None))
-    sizes = check_count("steps", steps, 1), check_count("restarts", restarts, 1)
-    found = compiled(_search, learner)(strategy, learner, key, x, plan, *sizes)
-    raise_if_known(found.status)
-    return found
-
-
-class _Steered(eqx.Module):
-    """Plays the legal outcome that each row of `script` stands for."""
-
-    script: Array
-
-    def init(self, y: Array, key: Any) -> None:
-        return None
-
-    def respond(self, state: None, turn: Turn) -> tuple[None, Array]:
-        return None, turn.legal(turn.line)
-
-
-def _search(
-    strategy: Strategy,
-    learner: Learner | None,
-    key: PRNGKeyArray,
-    x: Array | None,
-    plan: Plan,
-    steps: int,
-    restarts: int,
-) -> Simulation:
-    def regret(u: Array) -> Array:
-        return play_out(strategy, learner, _Steered(u), None, x, plan).regret
-
-    # Learners are hurt by runs or by noise, so the starts range from one to the other.
-    draws = jax.random.normal(key, (restarts, plan.rounds + 1, *plan.shape), plan.dtype)
-    noise = along(jnp.linspace(1, 0, restarts, dtype=plan.dtype) ** 2, draws)
-    starts = jax.vmap(jax.vmap(into_ball))(noise * draws[:, 1:] + (1 - noise) * draws[:, :1])
-    scripts, records = jax.vmap(lambda start: ascend(regret, start, steps))(starts)
-    plan = dataclasses.replace(plan, keep=frozenset(KEPT))
-    return play_out(strategy, learner, _Steered(scripts[jnp.argmax(records)]), None, x, plan)
+    error = jnp.std(shortfalls, ddof=1) / samples**0.5
+    return strategy.value - jnp.maximum(jnp.mean(shortfalls), 0), error

@@ -49,6 +49,14 @@ def as_adversary(adversary: Any) -> Adversary:
     return Stateless(adversary)
 
 
+def check_chooser(strategy: Strategy, given: bool, *chosen: bool) -> None:
+    """Raises unless `x` has one source at most: it is `given`, or `chosen` in one way."""
+    if any(chosen) and strategy.game.horizon is not None:
+        raise ValueError("this game fixes everything in advance, so nobody can choose its x")
+    if given + sum(chosen) > 1:
+        raise ValueError("the adversary chooses each round's x, so leave x out")
+
+
 def plan_of(
     strategy: Strategy,
     key: Any,

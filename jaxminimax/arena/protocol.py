@@ -16,20 +16,16 @@ from jaxminimax.games.rules import Domain, Law
 
 
 @dataclasses.dataclass(frozen=True)
-class Turn:
-    """A round as the adversary sees it. What it does not use costs nothing.
+class _View:
+    """What an adversary sees throughout a round. What it does not use costs nothing.
 
     Attributes:
-        prediction: The learner's.
-        x: What was revealed before the round, if anything.
         line: This round's row of the adversary's `script` attribute, if it has one.
         strategy: The game's own strategy.
         state: That strategy's state on the outcomes so far.
         game_key: What each round's `key` is derived from.
     """
 
-    prediction: Array
-    x: Array | None
     line: Any
     strategy: Strategy
     state: State
@@ -44,6 +40,30 @@ class Turn:
     def key(self) -> PRNGKeyArray:
         """A random key for this round alone."""
         return jax.random.fold_in(required(self.game_key), self.t)
+
+
+@dataclasses.dataclass(frozen=True)
+class Opening(_View):
+    """A round before its `x` is chosen, with its `t`, `key`, `line`, `strategy` and `state`.
+
+    Attributes:
+        predict: What the learner would predict, given an `x`. A random one draws afresh for this.
+    """
+
+    predict: Callable[[ArrayLike], Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class Turn(_View):
+    """A round before its outcome is chosen, with its `t`, `key`, `line`, `strategy` and `state`.
+
+    Attributes:
+        prediction: The learner's.
+        x: What was revealed before the round, if anything.
+    """
+
+    prediction: Array
+    x: Array | None
 
     @property
     def law(self) -> Law:
@@ -66,6 +86,8 @@ class Adversary(Protocol):
     `init` takes an outcome of zeros and a key, or None if `simulate` was given none. `respond`
     returns the next state and the outcome. With no state to keep, a function from a `Turn` to an
     outcome will do.
+
+    With no horizon it may choose each round's `x` too, by `reveal(state, opening) -> (state, x)`.
     """
 
     def init(self, y: Array, key: Any, /) -> Any: ...
@@ -84,10 +106,10 @@ class Stateless(eqx.Module):
         return None, self.function(turn)
 
 
-def required(key: PRNGKeyArray | None) -> PRNGKeyArray:
+def required(key: PRNGKeyArray | None, player: str = "adversary") -> PRNGKeyArray:
     """The key of a game that turns out to need one."""
     if key is None:
-        raise ValueError("this adversary is random: pass a key, such as jax.random.key(0)")
+        raise ValueError(f"this {player} is random: pass a key, such as jax.random.key(0)")
     return key
 
 

@@ -9,16 +9,24 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxminimax.arena.adversaries import Maximin, Replay
-from jaxminimax.arena.plans import Plan, as_adversary, check_learner, compiled, plan_of
-from jaxminimax.arena.protocol import Adversary, Turn, loss_of
+from jaxminimax.arena.padding import BAD_HORIZON, Padded, refereed
+from jaxminimax.arena.plans import (
+    Plan,
+    as_adversary,
+    check_chooser,
+    check_learner,
+    compiled,
+    plan_of,
+)
+from jaxminimax.arena.protocol import Adversary, Opening, Turn, loss_of
+from jaxminimax.arena.seats import Seat
 from jaxminimax.games.arrays import optional_float
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.records import Result, State
 from jaxminimax.games.rollout import next_prediction, play_round
 from jaxminimax.games.scoring import score
 from jaxminimax.games.status import Status, first_fault, poison, raise_if_known
-from jaxminimax.games.trees import cast
-from jaxminimax.games.verbs import as_strategy
+from jaxminimax.games.trees import cast, choose
 from jaxminimax.scans import Total, scan
 from jaxminimax.scans.placement import placed_for
 
@@ -28,7 +36,9 @@ BAD_PREDICTION = Status.define(
     "the learner's prediction is NaN, infinite or too large for its dtype",
 )
 
-KEPT = ("predictions", "outcomes", "terms")
+KEPT = ("predictions", "outcomes", "terms", "x")
+
+Chooser = Callable[[Opening], ArrayLike]
 
 
 class Simulation(Result):
@@ -42,6 +52,7 @@ class Simulation(Result):
     Attributes:
         outcomes: One row for each round, or None unless kept. A class label is a one-hot
             vector, and a gap is NaN, for the learner too.
+        x: The features that were chosen for each round, or None unless chosen and kept.
         regrets: The learner's regret after every `every` rounds and after the last, or None.
         strategy_regret: The regret that the game's strategy has on the same outcomes.
         learner_state: The learner's state after the last round.
@@ -49,6 +60,7 @@ class Simulation(Result):
     """
 
     outcomes: Float[Array, "T ..."] | None
+    x: Float[Array, "T *features"] | None
     regrets: Float[Array, " n"] | None
     strategy_regret: Float[Array, ""]
     learner_state: Any
@@ -56,13 +68,13 @@ class Simulation(Result):
 
 
 def simulate(
-    game: Game | Strategy,
+    game: Game | Strategy | Padded,
     learner: Learner | None = None,
     adversary: Adversary | Callable[[Turn], Any] | None = None,
     key: PRNGKeyArray | None = None,
     *,
     shape: tuple[int, ...] | None = None,
-    x: ArrayLike | None = None,
+    x: ArrayLike | Chooser | None = None,
     rounds: int | None = None,
     keep: Collection[str] = KEPT,
     every: int | None = None,
@@ -72,15 +84,17 @@ def simulate(
     Use `jax.vmap` over keys or parameters for a batch, and `jax.grad` for slopes.
 
     Args:
-        game: A game, or its strategy, which saves solving it again.
+        game: A game, or its strategy, which saves solving it again, or a `padded` game.
         learner: Anything with `init`, `predict` and `update`. By default the game's strategy.
+            Each of those methods that has a parameter called `key` gets a new random key.
         adversary: An `Adversary`, or a function of a `Turn`. By default `maximin()`.
-        key: One random key, if the adversary needs it.
+        key: One random key, if a player needs it.
         shape: An outcome's shape, where the game leaves it open. By default a scalar.
-        x: For a game with no horizon, what is revealed before each round, one row a round.
+        x: For a game with no horizon, what is revealed before each round: one row a round, or a
+            function that chooses it from an `Opening`.
         rounds: For a game with no horizon, how many to play, unless `x` or a replay says so.
-        keep: Which of "predictions", "outcomes" and "terms" to store for each round. With none
-            of them, memory does not grow with the number of rounds.
+        keep: Which of "predictions", "outcomes", "terms" and a chosen "x" to store for each round.
+            With none of them, memory does not grow with the number of rounds.
         every: Also score the learner each time this many rounds have passed, as `regrets`.
 
     Raises:
@@ -95,7 +109,8 @@ def simulate(
         >>> round(played.regret.item(), 4), round(strategy.value.item(), 4), played.outcomes.shape
         (1.928, 1.928, (6,))
     """
-    strategy, x = as_strategy(game), optional_float(x)
+    strategy, stop = refereed(game)
+    chooser, x = (x, None) if callable(x) else (None, optional_float(x))
     learner = None if learner is strategy else check_learner(learner)
     adversary = Maximin() if adversary is None else adversary
     script = getattr(adversary, "script", None)
@@ -106,8 +121,9 @@ def simulate(
             f"keep takes {', '.join(KEPT)}; got {', '.join(sorted(map(str, unknown)))}"
         )
     plan = plan_of(strategy, key, shape, rounds, (x, script), sample, frozenset(keep), every)
-    run = compiled(play_out, learner, adversary)
-    simulation = run(strategy, learner, as_adversary(adversary), key, x, plan)
+    run, adversary = compiled(play_out, learner, adversary, chooser), as_adversary(adversary)
+    check_chooser(strategy, x is not None, chooser is not None, hasattr(adversary, "reveal"))
+    simulation = run(strategy, learner, adversary, key, x, plan, stop, chooser)
     raise_if_known(simulation.status)
     return simulation
 
@@ -129,23 +145,43 @@ def play_out(
     key: PRNGKeyArray | None,
     x: Array | None,
     plan: Plan,
+    stop: Array | None = None,
+    chooser: Chooser | None = None,
 ) -> Simulation:
-    """`simulate`, once its arguments are checked."""
+    """`simulate`, once its arguments are checked. Nothing changes after `stop` rounds."""
     strategy, x = cast((strategy, x), plan.dtype)
     game, rules, zero = strategy.game, strategy.rules, jnp.zeros(plan.shape, plan.dtype)
-    first_key, game_key = (None, None) if key is None else jax.random.split(key)
+    first_key, game_key, learner_key, opening_key = [None] * 4 if key is None else _keys(key)
+    seat = None if learner is None else Seat(learner, learner_key)
+    reveals = chooser is not None or hasattr(adversary, "reveal")
+
+    def opened(now: _Standing, line: Any) -> tuple[_Standing, Array]:
+        def predict(x: ArrayLike) -> Array:
+            x = jnp.asarray(x, plan.dtype)
+            if seat is None:
+                return next_prediction(rules, now.referee, x)[0]
+            return seat.probe(now.referee.t, now.learner, x)
+
+        opening = Opening(line, strategy, now.referee, opening_key, predict)
+        if chooser is not None:
+            return now, jnp.asarray(chooser(opening), plan.dtype)
+        state, x = adversary.reveal(now.adversary, opening)  # pyright: ignore
+        return now._replace(adversary=state), jnp.asarray(x, plan.dtype)
 
     def one_round(now: _Standing, row: tuple[Any, Any]) -> tuple[_Standing, dict[str, Array]]:
         (x, line), referee = row, now.referee
+        if reveals:
+            now, x = opened(now, line)
         move, status = next_prediction(rules, referee, x)
         prediction = move
-        if learner is not None:
-            prediction = _like(zero, learner.predict(now.learner, x), "the learner's prediction")
+        if seat is not None:
+            prediction = seat.predict(referee.t, now.learner, x)
+            prediction = _like(zero, prediction, "the learner's prediction")
             distance = loss_of(strategy, referee, prediction, move, x)
             status = first_fault(status, (jnp.isfinite(distance), BAD_PREDICTION))
             now = now._replace(distance=now.distance + distance)
 
-        turn = Turn(prediction, x, line, strategy, referee, game_key)
+        turn = Turn(line, strategy, referee, game_key, prediction, x)
         adversary_state, y = adversary.respond(now.adversary, turn)
         y, fault = game.encode(jnp.asarray(y))
         y = _like(zero, y, "the adversary's outcome")
@@ -153,35 +189,54 @@ def play_out(
         referee = referee._replace(status=first_fault(status, fault, refusal))
         state, (_, term) = play_round(rules, referee, y, x)
         now = now._replace(referee=state, adversary=adversary_state)
-        if learner is not None:
-            now = now._replace(
-                learner=learner.update(now.learner, y, x), loss=now.loss.plus(turn.loss(y))
-            )
+        if seat is not None:
+            learned = seat.update(referee.t, now.learner, y, x)
+            now = now._replace(learner=learned, loss=now.loss.plus(turn.loss(y)))
         kept = {"predictions": poison(prediction, status), "outcomes": y, "terms": term}
-        return now, {name: kept[name] for name in plan.keep}
+        kept |= {"x": x} if reveals else {}
+        return now, {name: kept[name] for name in kept if name in plan.keep}
+
+    def until_stop(now: _Standing, row: tuple[Any, Any]) -> tuple[_Standing, dict[str, Array]]:
+        after, kept = one_round(now, row)
+        blank = {name: 0 if name == "terms" else jnp.nan for name in kept}
+        return choose(now.referee.t < stop, (after, kept), (now, blank))
 
     def total_of(now: _Standing) -> Array:
         return (now.referee.ledger.loss if learner is None else now.loss).value
 
+    def judged(state: State) -> State:
+        """A padded game that has stopped is scored as one that has reached its horizon."""
+        if stop is None or game.horizon is None:
+            return state
+        return state._replace(t=jnp.where(state.t == stop, game.horizon, state.t))
+
     def regret_of(now: _Standing) -> Array:
-        return poison(total_of(now) - rules.comparator_loss(now.referee), now.referee.status)
+        referee = judged(now.referee)
+        return poison(total_of(now) - rules.comparator_loss(referee), referee.status)
 
     nothing = jnp.zeros((), plan.dtype)
-    learner_state = None if learner is None else learner.init(zero)
     start = _Standing(
         strategy.init(zero),
-        learner_state,
+        None if seat is None else seat.init(zero),
         adversary.init(zero, first_key),
         Total.of(nothing),
         nothing,
     )
-    rows = x, getattr(adversary, "script", None)
+    step, rows = one_round, (x, getattr(adversary, "script", None))
+    if stop is not None:
+        status = first_fault(start.referee.status, (stop <= plan.rounds, BAD_HORIZON))
+        step, start = until_stop, start._replace(referee=start.referee._replace(status=status))
     if plan.every is None:
-        (end, kept), regrets = scan(one_round, start, rows, length=plan.rounds), None
+        (end, kept), regrets = scan(step, start, rows, length=plan.rounds), None
     else:
-        end, kept, regrets = _in_stages(one_round, regret_of, start, rows, plan.rounds, plan.every)
-    ours = score(rules, end.referee, finished=plan.rounds == game.horizon)
+        end, kept, regrets = _in_stages(step, regret_of, start, rows, plan.rounds, plan.every)
+    ours = score(rules, judged(end.referee), finished=plan.rounds == game.horizon)
     return _scored(ours, end, total_of(end), kept, regrets)
+
+
+def _keys(key: PRNGKeyArray) -> list[PRNGKeyArray]:
+    """For the adversary's start and its turns, for the learner, and for openings."""
+    return [*jax.random.split(key), *jax.random.split(jax.random.fold_in(key, 2))]
 
 
 def _like(zero: Array, value: Any, name: str) -> Array:
@@ -243,9 +298,10 @@ def _scored(
         comparator_loss=ours.comparator_loss,
         regret=loss - ours.comparator_loss,
         certificate=certificate,
-        state=ours.state,
+        state=end.referee,
         status=ours.status,
         outcomes=kept.get("outcomes"),
+        x=kept.get("x"),
         regrets=regrets,
         strategy_regret=ours.regret,
         learner_state=end.learner,

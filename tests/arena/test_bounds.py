@@ -49,13 +49,31 @@ def test_the_lower_bound_is_the_best_responses_expected_regret():
     assert abs(lower - expected) < 3 * error < (upper - expected) / 5
 
 
-def test_the_bracket_closes_on_an_exact_game_and_stops_at_zero():
+def test_the_default_games_bracket_is_narrow_however_stiff():
+    # With a longer warm-up no grid applies, so those bounds come from narrowing alone.
+    for warmup, least in (None, 0.95), (1, 0.9):
+        for lam in 50.0, 1e3, 1e4:
+            lower, upper, error = jm.bracket(jm.Tracking(300, lam, warmup=warmup), KEY, 64)
+            assert least * upper < lower - 3 * error < lower < upper
+
+
+def test_the_search_can_choose_the_features():
+    game = jm.Regression(None, dim=1, budget=1.0)
+    found = jm.worst_case(game, jm.rivals.online_ridge(game, 0.01), KEY, rounds=2, x_bound=2.0)
+    # Round 2 predicts y_1 x_1 x_2 / (x_1^2 + 0.01). The worst x_2 is 2, and the label is contrary.
+    x1 = np.linspace(0, 2, 200_001)
+    errors = 1 + (1 + 2 * x1 / (x1**2 + 0.01)) ** 2
+    assert_allclose(found.regret, np.max(errors - 2 + (2 - x1) ** 2 / (4 + x1**2)), rtol=1e-6)
+    assert_allclose(np.abs(found.x[:, 0]), [0.1, 2], atol=1e-3)
+
+
+def test_the_bracket_closes_on_an_exact_game_and_is_above_zero_on_a_stiff_one():
     tight, loose = (
         jm.bracket(jm.Tracking(60, lam, jm.Smooth(2), jm.Bounded(2)), KEY) for lam in (0.01, 1e4)
     )
     assert_allclose(tight.lower, tight.upper)
     assert tight.error < 1e-12
-    assert loose.lower == loose.error == 0 < loose.upper
+    assert 0 < loose.lower - 3 * loose.error < loose.upper
 
 
 def test_bad_arguments_are_named():
@@ -64,5 +82,7 @@ def test_bad_arguments_are_named():
         jm.bracket(jm.Tracking(None, 2.0), KEY)
     with pytest.raises(ValueError, match="samples must be at least 2"):
         jm.bracket(game, KEY, 1)
+    with pytest.raises(ValueError, match="nobody can choose its x"):
+        jm.worst_case(game, None, KEY, x_bound=1.0)
     with pytest.raises(ValueError, match="restarts must be at least 1"):
         jm.worst_case(game, None, KEY, restarts=0)

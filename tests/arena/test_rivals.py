@@ -16,6 +16,7 @@ GAPPY = np.where(np.isin(np.arange(2 * T), [0, 7, 8, 9]).reshape(T, 2), np.nan, 
 X = rng.normal(size=(T, 3))[[0, 0, *range(2, T)]] @ np.c_[np.eye(3), [1, 1, 0]]
 WEIGHTS = np.where(np.arange(T) == 2, 0, rng.uniform(0.5, 2, T))
 STREAM, REGRESSION = jm.Tracking(None, 2.0), jm.Regression(X, weights=WEIGHTS, offset=0.5)
+EXPERTS = jm.Experts(3, [1.0, 2.0, 1.0])
 
 
 @jax.jit
@@ -109,6 +110,113 @@ def test_the_kalman_filter_of_a_level(game, start):
         level, variance = level + gain * (Y[t, 0] - level), gain + 1 / 2.0
 
 
+@pytest.mark.parametrize("discount", [0.6, 1.0])
+@pytest.mark.parametrize(
+    ("rival", "ahead"), [("forgetting_least_squares", 0), ("discounted_vovk_azoury_warmuth", 1)]
+)
+def test_discounted_least_squares_forgets_once_for_each_label(rival, ahead, discount):
+    ours = predictions(getattr(rivals, rival)(REGRESSION, discount, 0.7), GAPPY)
+    for column, y in zip(np.asarray(ours).T, GAPPY.T - 0.5, strict=True):
+        gram, moment = 0.7 * np.eye(4), np.zeros(4)
+        for t, (x, weight) in enumerate(zip(X, WEIGHTS, strict=True)):
+            square = weight * np.outer(x, x)
+            theta = np.linalg.solve(discount * gram + ahead * square, discount * moment)
+            assert_allclose(column[t], 0.5 + x @ theta, atol=1e-7)
+            if weight and not np.isnan(y[t]):
+                gram, moment = discount * gram + square, discount * moment + weight * y[t] * x
+
+
+def test_forgetting_survives_a_long_float32_stream_that_leaves_directions_unvisited():
+    # A repeated column, and a feature that falls silent for longer than float32 can remember.
+    x = np.random.default_rng(1).normal(size=(3000, 3)) @ np.c_[np.eye(3), [1, 0, 0]]
+    x[50:2900, 2] = 0
+    y = x[:, :2] + x[:, 2:] + np.random.default_rng(2).normal(size=(3000, 2))
+    with jax.enable_x64(False):
+        learner = rivals.forgetting_least_squares(jm.Regression(None, dim=4), 0.9)
+        ours = np.asarray(predictions(learner, y, x))
+    for t in (1000, 2899, 2905, 2999):
+        weights = 0.9 ** (t - np.arange(3000.0))[: t + 1]
+        assert_allclose(ours[t], ridge_prediction(x, y, weights, 0, t, t), atol=1e-3)
+
+
+def test_the_newton_step_is_projected_in_its_own_norm():
+    ours = predictions(rivals.online_newton_step(REGRESSION, 2.0, 0.7, limit=0.6), GAPPY)
+    assert 0 < np.sum(np.isclose(np.abs(ours - 0.5), 0.6)) < T * 2 - 2
+    for column, y in zip(np.asarray(ours).T, GAPPY.T - 0.5, strict=True):
+        A, theta = 0.7 * np.eye(4), np.zeros(4)
+        for t, (x, weight) in enumerate(zip(X, WEIGHTS, strict=True)):
+            # The nearest point on the limit solves these Lagrange conditions.
+            sides = np.r_[A @ theta, np.clip(x @ theta, -0.6, 0.6)]
+            nearest = np.linalg.solve(np.block([[A, x[:, None]], [x, 0]]), sides)[:-1]
+            assert_allclose(column[t], 0.5 + x @ nearest, atol=1e-10)
+            if weight and not np.isnan(y[t]):
+                g = weight * (x @ nearest - y[t]) * x
+                A = A + np.outer(g, g)
+                theta = nearest - 2.0 * np.linalg.solve(A, g)
+
+
+@pytest.mark.parametrize("share", [0.0, 0.2])
+def test_fixed_share_with_a_prior_gaps_and_absent_experts(share):
+    x = np.random.default_rng(1).normal(size=(T, 3, 2))
+    x[5, 1, 0] = x[6] = np.nan
+    ours, prior = predictions(rivals.fixed_share(EXPERTS, share, 0.8), GAPPY, x), [0.25, 0.5, 0.25]
+    weights = np.array(prior)
+    for t in np.delete(np.arange(T), 6):
+        present = ~np.isnan(x[t]).any(axis=1)
+        mean = np.average(x[t, present], axis=0, weights=weights[present])
+        assert_allclose(ours[t], mean)
+        if not np.isnan(GAPPY[t]).all():
+            errors = np.where(present[:, None], x[t], mean) - GAPPY[t]
+            weights = weights * np.exp(-0.8 * np.nansum(errors**2, axis=1))
+            weights = (1 - share) * weights / weights.sum() + share * np.array(prior)
+    assert np.isnan(ours[6]).all()
+
+
+def test_hedge_on_a_simplex_is_exponentiated_gradient_at_a_falling_rate():
+    labels, weight = np.random.default_rng(1).integers(3, size=T), np.array([1.0, 2.0, 4.0])
+    ours = predictions(rivals.hedge(jm.Simplex(T, 3, weight)), labels)
+    point, totals, widest = np.full(3, 1 / 3), 0, 0
+    for t in range(T):
+        assert_allclose(ours[t], point)
+        slopes = 2 * (point - np.eye(3)[labels[t]]) / weight
+        totals, widest = totals + slopes, max(widest, np.ptp(slopes))
+        point = np.exp(-np.sqrt(8 * np.log(3) / (t + 1)) / widest * totals)
+        point /= point.sum()
+
+
+@pytest.mark.parametrize(("rounds", "count"), [(100, 4), (5, 2)])
+def test_ader_on_a_ball(rounds, count):
+    ours = predictions(rivals.ader(jm.Ball(100, 2), rounds=rounds), Y)
+    i = np.arange(1, count + 1)
+    steps = np.minimum(2.0 ** (i - 1) * np.sqrt(7 / (2 * rounds)), 1) / 2
+    points, totals, widest, weights = np.zeros((count, 2)), 0, 0, 1 / (i * (i + 1))
+    for t in range(T):
+        assert_allclose(ours[t], np.average(points, axis=0, weights=weights), atol=1e-12)
+        losses = np.sum((points - Y[t]) ** 2, axis=1)
+        totals, widest = totals + losses, max(widest, np.ptp(losses))
+        weights = np.exp(-np.sqrt(8 / rounds) / (widest or np.inf) * totals) / (i * (i + 1))
+        points = points - steps[:, None] * 2 * (points - Y[t])
+        points /= np.maximum(1, np.linalg.norm(points, axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize(
+    ("rival", "game", "x"),
+    [
+        (rivals.ader, jm.Tracking(T, 1.0), None),
+        (rivals.fixed_share, EXPERTS, X[:, :3]),
+        (rivals.online_newton_step, jm.Regression(X[:, :2]), None),
+        (rivals.discounted_vovk_azoury_warmuth, jm.Regression(X[:, :2]), None),
+    ],
+)
+def test_a_baselines_parameter_has_the_slope_of_its_differences(rival, game, x):
+    def last_prediction(parameter):
+        return predictions(rival(game, parameter), GAPPY[:, 0], x)[-1]
+
+    parameters = 0.3 + np.array([0, -1e-6, 1e-6])
+    values, slopes = jax.jit(jax.vmap(jax.value_and_grad(last_prediction)))(parameters)
+    assert_allclose(slopes[0], (values[2] - values[1]) / 2e-6, rtol=1e-6)
+
+
 def test_parameters_batch_and_differentiate_and_a_bad_one_is_nan():
     def last_prediction(ridge):
         return predictions(rivals.online_ridge(REGRESSION, ridge), Y)[-1, 0]
@@ -127,7 +235,23 @@ def test_parameters_batch_and_differentiate_and_a_bad_one_is_nan():
         (rivals.exponential_smoothing, (0.5,), TypeError, "takes a game, got float"),
         (rivals.gradient_descent, (STREAM, np.inf), ValueError, "step must be finite"),
         (rivals.online_ridge, (REGRESSION, -1), ValueError, "ridge must be finite"),
-        (rivals.vovk_azoury_warmuth, (STREAM,), TypeError, "takes a Regression game"),
+        (
+            rivals.vovk_azoury_warmuth,
+            (STREAM,),
+            TypeError,
+            "takes a Regression or DriftingRegression",
+        ),
+        (rivals.hedge, (STREAM,), TypeError, "takes an Experts or Simplex game"),
+        (rivals.hedge, (EXPERTS, 0), ValueError, "rate must be finite and above zero"),
+        (rivals.fixed_share, (EXPERTS, 2), ValueError, "share must be between 0 and 1"),
+        (rivals.ader, (STREAM,), ValueError, "this game has none: pass rounds"),
+        (
+            rivals.online_newton_step,
+            (REGRESSION, 1, 0),
+            ValueError,
+            "ridge must be finite and above",
+        ),
+        (rivals.forgetting_least_squares, (REGRESSION, 0), ValueError, "discount must be above 0"),
         (rivals.kalman_filter, (REGRESSION,), TypeError, "takes a Tracking game"),
         (rivals.kalman_filter, (jm.Tracking(2, 1.0, np.eye(2)),), TypeError, "needs a model"),
     ],

@@ -29,6 +29,19 @@ class Constant:
         return state + 1
 
 
+class Noisy:
+    """It predicts one draw, and its state sums the others."""
+
+    def init(self, y, key):
+        return jax.random.uniform(key)
+
+    def predict(self, state, x=None, *, key):
+        return jax.random.uniform(key)
+
+    def update(self, state, y, x=None, key=None):
+        return state + jax.random.uniform(key)
+
+
 def comparator_loss(y):
     K = 2 * np.eye(T) - np.eye(T, k=1) - np.eye(T, k=-1)
     return y @ y - y @ np.linalg.solve(np.eye(T) + LAM * K, y)
@@ -91,6 +104,59 @@ def test_a_function_is_an_adversary_with_a_key_for_each_round():
     assert np.all(np.asarray(played.outcomes * played.predictions) <= 0)
     assert len(np.unique(np.abs(played.outcomes))) == 2 * T
     assert played.certificate.in_domain
+
+
+def test_a_learner_draws_independent_numbers_and_leaves_the_adversarys_luck_alone():
+    def both(key):
+        rival = jm.simulate(GAME, Noisy(), lambda turn: jax.random.uniform(turn.key), key)
+        return rival, jm.simulate(GAME, None, lambda turn: jax.random.uniform(turn.key), key)
+
+    noisy, plain = jax.jit(jax.vmap(both))(jax.random.split(KEY, 4000))
+    assert np.array_equal(noisy.outcomes, plain.outcomes)
+    draws = np.c_[noisy.predictions, noisy.outcomes, noisy.learner_state]
+    variances = np.r_[np.ones(2 * T), T + 1] / 12
+    assert_allclose(
+        np.cov(draws.T) / np.sqrt(np.outer(variances, variances)), np.eye(2 * T + 1), atol=0.08
+    )
+
+
+def test_features_can_be_chosen_with_the_learners_predictions_in_view():
+    game, menu = (
+        jm.Regression(None, dim=2, budget=1.0),
+        np.random.default_rng(1).normal(size=(4, 2)),
+    )
+
+    class Chooser:
+        def init(self, y, key):
+            return 0.0
+
+        def reveal(self, total, opening):
+            moves = jax.vmap(opening.predict)(menu)
+            return total + jnp.max(moves), jnp.asarray(menu)[jnp.argmax(moves)]
+
+        def respond(self, total, turn):
+            return total, turn.x[0] - 5 * turn.prediction
+
+    played = jm.simulate(game, jm.rivals.online_ridge(game), Chooser(), rounds=T)
+    X, y = np.asarray(played.x), np.asarray(played.outcomes)
+    for t in range(T):
+        moves = menu @ np.linalg.solve(np.eye(2) + X[:t].T @ X[:t], X[:t].T @ y[:t])
+        assert_allclose([*X[t], y[t]], [*menu[moves.argmax()], X[t, 0] - 5 * moves.max()])
+    assert len(np.unique(X, axis=0)) > 1
+    assert_allclose(played.adversary_state, np.sum(played.predictions))
+    assert_allclose(played.comparator_loss, np.linalg.lstsq(X, y)[1][0])
+    with pytest.raises(ValueError, match="so leave x out"):
+        jm.simulate(game, None, Chooser(), x=X)
+
+
+def test_a_function_draws_features_with_keys_of_its_own():
+    def draw(view):
+        return jax.random.normal(view.key)
+
+    game = jm.Regression(None, dim=1, budget=1.0)
+    played = jm.simulate(game, None, draw, KEY, x=lambda opening: draw(opening)[None], rounds=T)
+    assert len(np.unique(np.c_[played.x, played.outcomes])) == 2 * T
+    assert_allclose(played.comparator_loss, np.linalg.lstsq(played.x, played.outcomes)[1][0])
 
 
 def test_regrets_along_the_way_are_those_of_shorter_games_with_gaps():
@@ -158,6 +224,8 @@ def test_the_learner_is_blamed_when_its_nan_spoils_the_outcome_too():
         ({"adversary": jm.replay(Y[:3])}, ValueError, "7 by the game's horizon, but 3 by"),
         ({"adversary": jm.replay(Y), "shape": (2,)}, ValueError, "an outcome's shape is"),
         ({"key": None}, ValueError, "pass a key"),
+        ({"key": None, "learner": Noisy()}, ValueError, "this learner is random: pass a key"),
+        ({"x": lambda opening: 1.0}, ValueError, "nobody can choose its x"),
         ({"key": 0}, TypeError, "must be a random key"),
         ({"key": jax.random.split(KEY)}, ValueError, "use jax.vmap"),
         ({"game": STREAM}, ValueError, "needs rounds"),

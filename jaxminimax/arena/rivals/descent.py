@@ -34,6 +34,12 @@ def gradient_descent(game: Game, step: ArrayLike = 1.0) -> Learner:
     return GradientDescent(game, parameter("step", step, BAD_STEP), game.comparators())
 
 
+def half_loss(theta: Array, family: Comparators, t: Array, y: Array, x: Any) -> Float[Array, ""]:
+    """Half of what these parameters lose in the round after `t` others. A NaN costs nothing."""
+    error = family.predict(theta, t, x) - y
+    return family.loss(jnp.where(jnp.isnan(y), 0, error), t, x) / 2
+
+
 class Descent(NamedTuple):
     """The parameters after `t` rounds, and half the largest curvature met."""
 
@@ -57,12 +63,7 @@ class GradientDescent(eqx.Module):
     def update(self, state: Descent, y: ArrayLike, x: Any = None) -> Descent:
         dtype = state.theta.dtype
         step, family, y = cast((self.step, self.comparators, encoded(self.game, y)), dtype)
-
-        def half_loss(theta: Array) -> Array:
-            error = family.predict(theta, state.t, x) - y
-            return family.loss(jnp.where(jnp.isnan(y), 0, error), state.t, x) / 2
-
         t, curvature = state.t + 1, jnp.maximum(state.curvature, family.curvature(state.t, x))
         size = step / (jnp.where(curvature > 0, curvature, 1) * jnp.sqrt(t.astype(dtype)))
-        theta = state.theta - size * jax.grad(half_loss)(state.theta)
+        theta = state.theta - size * jax.grad(half_loss)(state.theta, family, state.t, y, x)
         return Descent(t, family.project(theta), curvature)

@@ -2,14 +2,13 @@
 
 from jaxtyping import Array, ArrayLike
 
-from jaxminimax.arena.rivals.setting import expect, parameter
+from jaxminimax.arena.rivals.setting import LinearGame, expect, parameter
 from jaxminimax.games.contract import Learner
-from jaxminimax.games.regression import Regression
 from jaxminimax.games.regression.faults import BAD_RIDGE
 from jaxminimax.games.regression.leader import LeastSquares
 
 
-def online_ridge(game: Regression, ridge: ArrayLike = 1.0) -> Learner:
+def online_ridge(game: LinearGame, ridge: ArrayLike = 1.0) -> Learner:
     """Predicts with the ridge fit to the rounds so far. At 0, the least-squares fit of least norm.
 
     Example:
@@ -18,13 +17,13 @@ def online_ridge(game: Regression, ridge: ArrayLike = 1.0) -> Learner:
         >>> jm.simulate(game, jm.rivals.online_ridge(game), jm.replay([1, 1])).predictions.tolist()
         [0.0, 0.5]
     """
-    expect(game, Regression, "online_ridge")
+    expect(game, LinearGame, "online_ridge")
     return LeastSquares(game.comparators(), _ridge(ridge), looks_ahead=False)
 
 
-def vovk_azoury_warmuth(game: Regression, ridge: ArrayLike = 1.0) -> Learner:
+def vovk_azoury_warmuth(game: LinearGame, ridge: ArrayLike = 1.0) -> Learner:
     """Online ridge that also fits the coming round, as if its label were the offset."""
-    expect(game, Regression, "vovk_azoury_warmuth")
+    expect(game, LinearGame, "vovk_azoury_warmuth")
     return LeastSquares(game.comparators(), _ridge(ridge), looks_ahead=True)
 
 
