@@ -41,3 +41,34 @@ def test_shapes_are_checked():
 
 def test_a_notebook_gets_a_picture():
     assert plot.tracking([1, 2], [0, 1])._repr_png_().startswith(b"\x89PNG")
+
+
+def band_edges(figure, at):
+    [band] = figure.axes[0].collections
+    corners = band.get_paths()[0].vertices
+    return np.unique(corners[corners[:, 0] == at, 1]).tolist()
+
+
+def test_a_batch_of_games_is_a_mean_in_a_band():
+    games = np.c_[[0, 0, 0, 0, 0], [1, 2, 3, 4, 10]]
+    figure = plot.regret({"batch": games, "one": [0, 1]}, [5, 10])
+    assert_array_equal(lines(figure)["batch"], [0, 4])
+    assert band_edges(figure, 10) == pytest.approx([4 - 2 * 2.5**0.5, 4 + 2 * 2.5**0.5])
+    assert band_edges(plot.regret({"batch": games}, coverage=0.5), 2) == [2, 4]
+    given = plot.regret({"mean": [0, 4]}, errors={"mean": [0, 1]}, value=[1, 3])
+    assert band_edges(given, 2) == [2, 6]
+    assert_array_equal(lines(given)["guarantee"], [1, 3])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"coverage": 95}, "coverage must be above 0 and at most 1"),
+        ({"errors": {"other": [1, 1]}}, "needs a single curve of the same name"),
+        ({"value": [1, 2, 3]}, "value must be one number or 2"),
+        ({"rounds": [1, 2, 3]}, "a row of them for each game"),
+    ],
+)
+def test_bad_bands_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        plot.regret({"batch": np.ones((3, 2))}, **options)

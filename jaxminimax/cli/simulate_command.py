@@ -1,7 +1,6 @@
 """`jaxminimax simulate`: play learners against adversaries, and compare regret with the value."""
 
 import enum
-import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,18 +9,15 @@ import numpy as np
 from typer import Argument, Option
 
 import jaxminimax as jm
-from jaxminimax.cli import simulate_job
-from jaxminimax.cli.console import say, say_table
-from jaxminimax.cli.reading.ids import Labels
-from jaxminimax.cli.simulate_job import ADVERSARIES, RIVALS, SEARCH, STRATEGY, Score
+from jaxminimax.cli import simulate_job, simulate_report
+from jaxminimax.cli.console import say
+from jaxminimax.cli.simulate_job import ADVERSARIES, RIVALS, SEARCH, STRATEGY, Contest
 from jaxminimax.cli.writing import (
     PICTURES,
     TABLES,
     drafts,
     load_plots,
     plot_path,
-    write_picture,
-    write_table,
 )
 from jaxminimax.host.progress import progress
 
@@ -54,9 +50,10 @@ USUAL_RIVALS = {
     Kind.REGRESSION: ["online-ridge", "vovk-azoury-warmuth"],
 }
 LEARNER_HELP = (
-    f"{', '.join([STRATEGY, *RIVALS])}; repeatable. NAME=NUMBER sets a rate, step or ridge. "
+    f"{', '.join([STRATEGY, *RIVALS])}; repeatable. NAME=NUMBER sets its first parameter. "
     "Default: the strategy and two rivals."
 )
+ROUNDS_HELP = "Rounds a game. Several, such as 10,100,1000, make a sweep. Default: 1000."
 ADVERSARY_HELP = f"{', '.join(ADVERSARIES)}; repeatable. Default: maximin and random."
 
 
@@ -75,9 +72,8 @@ def simulate(
     learner: Annotated[list[str] | None, Option(metavar="NAME", help=LEARNER_HELP)] = None,
     adversary: Annotated[list[str] | None, Option(metavar="NAME", help=ADVERSARY_HELP)] = None,
     rounds: Annotated[
-        int,
-        Option("--rounds", "--horizon", metavar="T", min=1, max=MAX_ROUNDS, help="Rounds a game."),
-    ] = 1000,
+        list[str] | None, Option("--rounds", "--horizon", metavar="T", help=ROUNDS_HELP)
+    ] = None,
     games: Annotated[int, _number("Games for each pair.", min=1, max=MAX_GAMES)] = 1000,
     seed: Annotated[int, _number("For all randomness.", min=0, max=2**63 - 1)] = 0,
     lam: Annotated[float | None, _number("Tracking: the penalty's weight. Default: 10.")] = None,
@@ -107,37 +103,41 @@ def simulate(
     given = {"lam": lam, "order": order, "domain_order": domain_order, "dim": dim}
     settings = _settings(game, given | {"weight": weight, "ridge": ridge, "bound": bound})
     adversaries = simulate_job.listed(adversary or ["maximin", "random"])
-    numbers = _size(game, rounds, settings.get("dim", 1), adversaries)
+    horizons = _horizons(rounds or ["1000"])
+    numbers = _size(game, horizons[-1], settings.get("dim", 1), adversaries)
 
     with drafts((output, TABLES), (plot, PICTURES)) as (table_draft, plot_draft):
         if plot_draft:
             load_plots()
-        key = jax.random.key(seed)
-        with progress("Solving"):
-            played = _game(game, rounds, settings, seed)
-            names = simulate_job.listed(learner or [STRATEGY, *USUAL_RIVALS[game]])
-            learners = {name: simulate_job.learner_named(name, played) for name in names}
-            strategy = jm.solve(played)
-            samples = max(2, simulate_job.batch_size(BRACKET_GAMES, numbers))
-            bracket = None if jm.is_exact(strategy) else jm.bracket(strategy, key, samples)
-        size = simulate_job.batch_size(games, numbers)
-        with progress("Playing", len(adversaries) * len(learners) * games) as advance:
-            scores = {
-                (them, us): simulate_job.play_match(
-                    strategy, player, them, key, games, size, advance
-                )
-                for them in adversaries
-                for us, player in learners.items()
-            }
-        value, value_name = float(strategy.value), "guarantee" if bracket else "value"
+        key, size = jax.random.key(seed), simulate_job.batch_size(games, numbers)
+        names = simulate_job.listed(learner or [STRATEGY, *USUAL_RIVALS[game]])
+        samples = max(2, simulate_job.batch_size(BRACKET_GAMES, numbers))
+        longest, contests = _game(game, horizons[-1], settings, seed), []
+        for n in horizons:
+            of = f" {n} rounds" * (len(horizons) > 1)
+            with progress(f"Solving{of}"):
+                learners = {name: simulate_job.learner_named(name, longest, n) for name in names}
+                solved = jm.padded(longest, n) if of else jm.solve(longest)
+                exact = jm.is_exact(solved.strategy if isinstance(solved, jm.Padded) else solved)
+                bracket = None if exact else jm.bracket(solved, key, samples)
+            with progress(f"Playing{of}", len(adversaries) * len(learners) * games) as advance:
+                scores = {
+                    (them, us): simulate_job.play_match(
+                        solved, player, them, key, games, size, advance
+                    )
+                    for them in adversaries
+                    for us, player in learners.items()
+                }
+            contests.append(Contest(n, float(solved.value), bracket, scores))
         if table_draft:
-            _write(table_draft, scores, value, value_name)
+            simulate_report.write(table_draft, contests)
         if plot_draft:
-            _draw(plot_draft, scores, rounds, value, value_name)
+            simulate_report.draw(plot_draft, contests)
 
-    described = (f", {_flag(name)} {v}" for name, v in settings.items() if v is not None)
-    say(f"{game}, {rounds} rounds{''.join(described)}")
-    _report(scores, value, value_name, bracket)
+    described = "".join(f", {_flag(name)} {v}" for name, v in settings.items() if v is not None)
+    for contest in contests:
+        say(f"{game}, {contest.rounds} rounds{described}")
+        simulate_report.show(contest)
     for name, path in (("Table", output), ("Plot", plot)):
         if path:
             say(f"{name}: {path}")
@@ -145,6 +145,19 @@ def simulate(
 
 def _flag(name: str) -> str:
     return name.replace("_", "-")
+
+
+def _horizons(given: list[str]) -> list[int]:
+    """The distinct horizons in the options, from the shortest."""
+    texts = [text for option in given for text in option.split(",")]
+    try:
+        horizons = sorted({int(text) for text in texts})
+    except ValueError:
+        horizons = [0]
+    if horizons[0] < 1 or horizons[-1] > MAX_ROUNDS:
+        got = ",".join(texts)
+        raise ValueError(f"--rounds takes whole numbers from 1 to {MAX_ROUNDS:,}, not {got!r}")
+    return horizons
 
 
 def _settings(kind: Kind, given: dict[str, Any]) -> dict[str, Any]:
@@ -195,61 +208,3 @@ def _game(kind: Kind, rounds: int, settings: Any, seed: int) -> jm.Game:
         case Kind.REGRESSION:
             design = np.random.default_rng(seed).normal(size=(rounds, dim))
             return jm.Regression(design, bound, settings["ridge"])
-
-
-def _report(
-    scores: dict[tuple[str, str], Score], value: float, value_name: str, bracket: jm.Bracket | None
-) -> None:
-    def number(x: float, digits: int = 6) -> str:
-        return "-" if math.isnan(x) else f"{x:.{digits}g}"
-
-    if bracket is None:
-        say(f"Value: {value:.6g}. The strategy is minimax: no learner can guarantee less regret.")
-    else:
-        lower, error = float(bracket.lower), float(bracket.error)
-        say(f"Guarantee: {value:.6g}. The strategy is not shown to be minimax.")
-        say(f"No learner can guarantee less than {lower:.6g} (standard error {error:.2g}).")
-    say()
-    head = "games", "mean regret", "standard error", "largest", f"mean / {value_name}"
-    rows = [["learner", "adversary", *head]]
-    for (them, us), score in scores.items():
-        # Below the digits shown, what varies from game to game is rounding.
-        error = 0 if score.error < 1e-9 * abs(score.mean) else score.error
-        ratio = score.mean / value if value else math.nan
-        cells = number(score.mean), number(error, 2), number(score.largest), number(ratio, 4)
-        rows.append([us, them, str(score.games), *cells])
-    say_table(rows)
-    say()
-
-
-def _write(draft: Path, scores: dict[tuple[str, str], Score], value: float, name: str) -> None:
-    order = np.arange(len(scores))
-    them, us = zip(*scores, strict=True)
-    fields = {"games": "games", "mean_regret": "mean", "standard_error": "error"}
-    results = [
-        (column, np.array([getattr(score, field) for score in scores.values()]))
-        for column, field in (fields | {"largest_regret": "largest"}).items()
-    ]
-    names = [("learner", Labels(us, order)), ("adversary", Labels(them, order))]
-    write_table(draft, names, [*results, (name, np.full(len(scores), value))])
-
-
-def _draw(
-    draft: Path, scores: dict[tuple[str, str], Score], rounds: int, value: float, value_name: str
-) -> None:
-    from jaxminimax import plot
-
-    adversaries = list(dict.fromkeys(them for them, _ in scores))
-    figure, panels = plot.panels(len(adversaries))
-    for axes, adversary in zip(panels, adversaries, strict=True):
-        own = {us: score for (them, us), score in scores.items() if them == adversary}
-        games = next(iter(own.values())).games
-        plot.regret(
-            {us: score.curve for us, score in own.items()},
-            simulate_job.stage_ends(rounds),
-            value=value,
-            value_name=value_name,
-            title=f"Against {adversary}" + f": the mean of {games:,} games" * (games > 1),
-            axes=axes,
-        )
-    write_picture(draft, figure)

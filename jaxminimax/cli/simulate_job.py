@@ -1,7 +1,6 @@
 """Who meets whom in `jaxminimax simulate`, and their games, played a batch at a time."""
 
 import inspect
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -30,17 +29,27 @@ _BATCH, _BATCH_WORK = 4096, 2**24
 
 
 class Score(NamedTuple):
-    """A learner's regret over some games. `curve` is its mean after each stage of the game."""
+    """A learner's regret over some games.
+
+    Attributes:
+        curve: Its mean after each stage of the game.
+        squares: The sum of its squared distances from that mean.
+    """
 
     games: int
     curve: NDArray[np.float64]
-    squares: float
+    squares: NDArray[np.float64]
     largest: float
 
     @classmethod
     def of(cls, regrets: NDArray[np.float64]) -> "Score":
-        final = regrets[:, -1]
-        return cls(len(final), regrets.mean(axis=0), len(final) * final.var(), final.max())
+        games = len(regrets)
+        return cls(games, regrets.mean(axis=0), games * regrets.var(axis=0), regrets[:, -1].max())
+
+    @property
+    def errors(self) -> NDArray[np.float64]:
+        """The curve's standard errors."""
+        return np.sqrt(self.squares / (self.games - 1 or np.nan) / self.games)
 
     @property
     def mean(self) -> float:
@@ -48,14 +57,22 @@ class Score(NamedTuple):
 
     @property
     def error(self) -> float:
-        """The standard error of the mean."""
-        return math.sqrt(self.squares / (self.games - 1) / self.games) if self.games > 1 else np.nan
+        return self.errors[-1]
 
     def merged(self, other: "Score") -> "Score":
         games, gap = self.games + other.games, other.curve - self.curve
-        between = gap[-1] ** 2 * self.games * other.games / games
+        between = gap**2 * self.games * other.games / games
         curve, squares = self.curve + gap * other.games / games, self.squares + other.squares
         return Score(games, curve, squares + between, max(self.largest, other.largest))
+
+
+class Contest(NamedTuple):
+    """One horizon's results. `scores` go by adversary and learner. An exact game has no bracket."""
+
+    rounds: int
+    value: float
+    bracket: jm.Bracket | None
+    scores: dict[tuple[str, str], Score]
 
 
 def listed(given: Sequence[str]) -> list[str]:
@@ -64,17 +81,19 @@ def listed(given: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def learner_named(text: str, game: jm.Game) -> jm.Learner | None:
+def learner_named(text: str, game: jm.Game, rounds: int) -> jm.Learner | None:
     """The learner for NAME or NAME=NUMBER. None stands for the game's strategy."""
     name, equals, number = text.partition("=")
     if text in (STRATEGY, "minimax"):
         return None
     if name not in RIVALS:
         raise ValueError(f"no learner is called {text!r}; choose {', '.join([STRATEGY, *RIVALS])}")
-    if equals and len(inspect.signature(RIVALS[name]).parameters) == 1:
+    parameters = inspect.signature(RIVALS[name]).parameters
+    options = {"rounds": rounds} if "rounds" in parameters else {}
+    if equals and len(parameters) == 1:
         raise ValueError(f"--learner {text}: {name} takes no number")
     try:
-        return RIVALS[name](game, *([float(number)] if equals else []))
+        return RIVALS[name](game, *([float(number)] if equals else []), **options)
     except (TypeError, ValueError) as error:
         raise ValueError(f"--learner {text}: {error}") from None
 
@@ -93,7 +112,7 @@ def batch_size(games: int, numbers: int) -> int:
 
 
 def play_match(
-    strategy: jm.Strategy,
+    strategy: jm.Strategy | jm.Padded,
     learner: jm.Learner | None,
     adversary: str,
     key: PRNGKeyArray,
@@ -129,9 +148,11 @@ def _batch(
 ) -> tuple[Any, Array]:
     # A game's key depends on its number alone, so every learner meets the same luck.
     def one_game(number: Array) -> tuple[Any, Array]:
-        every = int(stage_ends(strategy.game.horizon)[0])
+        # A sweep draws only each game's final regret.
+        sweeps = isinstance(strategy, jm.Padded)
+        every = None if sweeps else int(stage_ends(strategy.game.horizon)[0])
         own_key = jax.random.fold_in(key, number)
         played = jm.simulate(strategy, learner, adversary, own_key, keep=(), every=every)
-        return played.regrets, played.status
+        return played.regret[None] if sweeps else played.regrets, played.status
 
     return jax.vmap(one_game)(first + jnp.arange(size, dtype=jnp.uint32))

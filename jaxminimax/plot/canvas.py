@@ -68,6 +68,18 @@ def line(axes: Axes, times: NDArray, values: NDArray, **style: Any) -> None:
     axes.plot(times, values, **style)
 
 
+def band(axes: Axes, times: NDArray, low: NDArray, high: NDArray, color: str) -> None:
+    """Shades between two lines. A long band keeps the widest extent of each short stretch."""
+    if len(times) > MAX_POINTS:
+        starts = np.linspace(0, len(times) - 1, MAX_POINTS).astype(int)
+        times, low, high = (
+            times[starts],
+            np.fmin.reduceat(low, starts),
+            np.fmax.reduceat(high, starts),
+        )
+    axes.fill_between(times, low, high, color=color, alpha=0.2, linewidth=6 * (len(times) == 1))
+
+
 def _one_line(text: str, width: int) -> str:
     text = "".join(c if c.isprintable() else " " for c in text)
     return text if len(text) <= width else text[: width - 1] + "…"

@@ -1,6 +1,7 @@
 import csv
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -40,6 +41,29 @@ def test_the_table_and_the_plot_whatever_the_batch(capsys, monkeypatch):
     assert_allclose([float(table("b.csv")[0][name]) for name in columns], expected)
 
 
+def test_a_sweep_compiles_once_and_agrees_with_a_single_horizon():
+    command = ["simulate", "simplex", "--dim", "2", "--games", "30", "--adversary", "maximin"]
+    command += ["--learner", "last-value", "--output"]
+    assert main([*command, "one.csv", "--rounds", "2", "--no-plot"]) == 0
+    assert main([*command, "two.csv", "--rounds", "9,2"]) == 0
+    assert Path("simplex-regret.png").exists()
+    [one], (short, long) = table("one.csv"), table("two.csv")
+    assert (short.pop("rounds"), long["rounds"]) == ("2", "9") and short == one
+
+    def note(event, duration, **_):
+        events.append(event)
+
+    events = []
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        assert main([*command, "all.csv", "--rounds", "1,3,4", "--rounds", "9", "--no-plot"]) == 0
+        assert not [event for event in events if "mlir" in event]
+        jax.jit(lambda x: x + 1)(1)
+        assert [event for event in events if "mlir" in event]
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)
+
+
 def test_a_strategy_that_is_not_shown_exact_gets_a_lower_bound(capsys):
     command = ["simulate", "tracking", "--rounds", "30", "--learner", "strategy", "--no-plot"]
     assert main([*command, "--adversary", "greedy"]) == 0
@@ -62,6 +86,8 @@ def test_a_strategy_that_is_not_shown_exact_gets_a_lower_bound(capsys):
         ("ball --weight 1,-2", "positive definite"),
         ("vanilla --lam nan", "lam must be finite"),
         ("regression --ridge -1", "ridge must be finite"),
+        ("simplex --rounds 10,0", "--rounds takes whole numbers from 1"),
+        ("simplex --rounds 1e3", "--rounds takes whole numbers from 1"),
         ("simplex --games 0", "--games"),
         ("ball --dim 1000 --rounds 1000000", "times --rounds 10,000,000"),
         ("regression --dim 50 --adversary worst-case", "at most 100 rounds"),
