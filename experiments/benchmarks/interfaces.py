@@ -139,8 +139,16 @@ def _other_jobs(scale: float) -> Iterator[tuple[str, int, Call]]:
     online, labels = jm.solve(jm.Regression(None, dim=16)), x @ jnp.ones(16)
     yield "regression with no horizon, d = 16", len(x), lambda: jm.play(online, labels, x)
 
-    drifting = jm.solve(jm.DriftingRegression(None, 1000.0, dim=16))
-    yield "drifting regression, likewise", len(x), lambda: jm.play(drifting, labels, x)
+    wide = jnp.asarray(_features(20 * series, 336))
+    for name, rows, game in (
+        ("likewise, d = 64", wide[:, :64], jm.Regression(None, dim=64)),
+        (
+            "drifting regression, no horizon, d = 336",
+            wide,
+            jm.DriftingRegression(None, 1e4, dim=336),
+        ),
+    ):
+        yield name, len(rows), functools.partial(jm.play, game, rows[:, 0] + rows[:, 1] ** 2, rows)
 
     experts = jm.solve(jm.Experts(16))
     yield "`Experts`, n = 16", len(x), lambda: jm.play(experts, labels, x)

@@ -156,6 +156,22 @@ def regression(scale: float) -> Job:
     )
 
 
+def drifting(scale: float, dim: int) -> Job:
+    random = np.random.default_rng(0)
+    design = random.standard_normal((max(int(2**20 // dim * scale), 4 * dim), dim))
+    y = design @ random.standard_normal(dim) + random.standard_normal(len(design))
+    x, data, theirs = jnp.asarray(design), jnp.asarray(y), peers.statsmodels(design, y)
+    game, still = (jm.DriftingRegression(None, lam, dim=dim) for lam in (1e4, np.inf))
+    run = jax.jit(lambda game, y, x: jm.play(game, y, x))
+    return Job(
+        f"drifting regression, no horizon, {len(y):,} x {dim}",
+        len(y),
+        lambda: run(game, data, x).predictions,
+        {"RecursiveLS": theirs},
+        lambda: agree("RecursiveLS", still.coefficients_now(run(still, data, x).state), theirs()),
+    )
+
+
 def streams(scale: float, at_once: int) -> Job:
     ticks = np.ascontiguousarray(walks(int(10_000 * scale), 2 * _BURN_IN).T)
     fleet, kalman = (jm.Streams.start(jm.solve(game), ticks[0]) for game in _games(None))
@@ -186,6 +202,7 @@ JOBS = [
     hindsight,
     tuning,
     regression,
+    *(functools.partial(drifting, dim=dim) for dim in (16, 64)),
     *(functools.partial(streams, at_once=ticks) for ticks in (1, 100)),
 ]
 

@@ -57,10 +57,10 @@ class Rows(NamedTuple):
 
 
 class Filtered(NamedTuple):
-    """For each row: x'w and f = 1 / (1 + weight x'P x) before its label, and the query's answer."""
+    """For each row: x'w and x'P x before its label, and the query's answer."""
 
     means: Float[Array, "*T k"]
-    shares: Float[Array, "*T"]
+    spreads: Float[Array, "*T"]
     answers: Float[Array, "*T k"]
 
 
@@ -110,25 +110,26 @@ def _block(start: Posterior, rows: Rows) -> tuple[Posterior, Filtered]:
     added = _times(kept**2, rows.noise)
     root = safe_sqrt(rows.weights)[:, None]
     x = root * rows.features
-    z = carried**2 * _times(x, p) + x * added
+    reach = carried**2 * _times(rows.features, p) + rows.features * added
+    z = root * reach
 
     lower = kept * _times(x, z, "ab'")
     tame = jnp.max(jnp.diagonal(lower)) * jnp.finfo(w.dtype).eps <= _MOST_LOST
     whiten = _inverse_factor(identity + _spoil(lower, ~tame))
     innovations = _times(whiten, root * rows.labels - carried * _times(x, w))
 
-    def answer(queries: Array, lag: int) -> Array:
+    def answer(queries: Array, lag: int) -> tuple[Array, Array]:
         gains = jnp.tril(_times(kept * _times(queries, z, "ab'"), whiten.T), -lag)
-        return carried * _times(queries, w) + _times(gains, innovations)
+        return carried * _times(queries, w) + _times(gains, innovations), jnp.sum(gains**2, 1)
 
     b = _times(whiten, kept[-1][:, None] * z)
     w_end = carried[-1, 0] * w + _times(b, innovations, "a'b")
     p_end = (
         carried[-1, 0] ** 2 * p + jnp.eye(len(p), dtype=w.dtype) * added[-1:] - _times(b, b, "a'b")
     )
-    filtered = Filtered(
-        answer(rows.features, 1), jnp.diagonal(whiten) ** 2, answer(rows.queries, 0)
-    )
+    means, learned = answer(rows.features, 1)
+    spreads = jnp.sum(rows.features * reach, 1) - learned
+    filtered = Filtered(means, spreads, answer(rows.queries, 0)[0])
     return Posterior(w_end, p_end), filtered
 
 

@@ -38,13 +38,13 @@ def dense(start, rows):
     for path, x, y, query, weight in zip(loadings, *rows[:4], strict=True):
         h = x @ path
         mean = h @ np.linalg.solve(precision, evidence)
-        share = 1 / (1 + weight * h @ np.linalg.solve(precision, h))
+        spread = h @ np.linalg.solve(precision, h)
         precision, evidence = (
             precision + weight * np.outer(h, h),
             evidence + weight * np.outer(h, y),
         )
         w = path @ np.linalg.solve(precision, evidence)
-        results.append((mean, share, query @ w))
+        results.append((mean, spread, query @ w))
     return w, loading @ np.linalg.solve(precision, loading.T), *zip(*results, strict=True)
 
 
@@ -61,7 +61,8 @@ def test_the_errors_sum_to_the_best_paths_penalised_loss():
     lam, ridge, first = np.array([0.5, 2, 30]), 0.25, np.arange(T) == 0
     noise = np.where(first[:, None], 1 / ridge, 1 / lam)
     rows = rows._replace(weights=np.ones(T), noise=noise, decay=np.zeros(T), resets=first)
-    means, shares, _ = map(np.asarray, run(start, rows, 4)[1])
+    means, spreads, _ = map(np.asarray, run(start, rows, 4)[1])
+    shares = 1 / (1 + rows.weights * spreads)
     fits = np.kron(np.eye(T), np.ones(D)) * rows.features.ravel()
     changes = np.kron(np.eye(T) - np.eye(T, k=-1), np.eye(D)) / np.sqrt(noise).reshape(-1, 1)
     targets = np.vstack([rows.labels, np.zeros((T * D, K))])

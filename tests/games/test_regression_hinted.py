@@ -95,3 +95,22 @@ def test_gradients_match_differences_through_gaps():
     high, low = (both(X + h * dx, y + h * dy)[0] for h in (1e-6, -1e-6))
     slopes = both(X, y)[1]
     assert_allclose(np.sum(slopes[0] * dx) + slopes[1] @ dy, (high - low) / 2e-6, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_long_wide_stream_in_blocks_is_least_squares(dtype):
+    rng, rounds, dim = np.random.default_rng(0), 1500, 40
+    X = rng.normal(size=(rounds, dim)).cumsum(1) * 10.0 ** rng.integers(-4, 5, dim)
+    X[:700, 1] = 0
+    X, labels = X.astype(dtype), X @ (rng.normal(size=dim) / X.std(0)) + rng.normal(size=rounds)
+    y, game = labels.astype(dtype), jm.Regression(None, dim=dim)
+    result = jm.play(game, y, X)
+    X = X / X.std(0, dtype=float)
+    for t in range(4 * dim, rounds, 37):
+        inverse = np.linalg.pinv(X[:t].T @ X[:t])
+        m, f = X[t] @ inverse @ X[:t].T @ y[:t], 1 / (1 + X[t] @ inverse @ X[t])
+        hint = m.clip(y[:t].min(), y[:t].max())
+        assert_allclose(
+            result.predictions[t], hint + f * (m - hint), atol=2e-4 if dtype == np.float32 else 1e-7
+        )
+    assert_allclose(result.comparator_loss, np.linalg.lstsq(X, y.astype(float))[1], 1e-4)

@@ -28,11 +28,11 @@ class Inputs(NamedTuple):
 
 def split(x: Any, dim: int, columns: tuple[str, ...], leading: int = 0) -> Inputs:
     """Takes `x` apart, once its shape after the `leading` axes is checked."""
-    row = None if x is None else x[(0,) * min(leading, x.ndim)]
+    row: Any = x if x is None else x[(0,) * min(leading, x.ndim)]
     if not columns:
         checked_features(row, dim)
-        return Inputs(x)
-    if row is None or row.shape != (dim + len(columns),):
+    elif row is None or row.shape != (dim + len(columns),):
         got = "none" if row is None else f"shape {row.shape}"
         raise ValueError(f"each round's x must hold {dim} features, then {columns}; got {got}")
+    assert x is not None
     return Inputs(x[..., :dim], **{name: x[..., dim + i] for i, name in enumerate(columns)})

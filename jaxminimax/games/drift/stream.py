@@ -9,15 +9,16 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.algebra import along
 from jaxminimax.games.coordinates import for_each_coordinate, over_coordinates
+from jaxminimax.games.drift.blocked import filter_rounds
 from jaxminimax.games.drift.faults import LOST_DRIFT
 from jaxminimax.games.drift.inputs import Inputs, split
 from jaxminimax.games.drift.kalman import Covariance, Estimate, Filtered, filter_round
 from jaxminimax.games.drift.penalty import Penalty, Sizes
-from jaxminimax.games.drift.stretches import filter_rounds, pays
 from jaxminimax.games.records import Entry, State
 from jaxminimax.games.regression.labels import Round, weighted_loss
 from jaxminimax.games.rules import Domain, Rules
 from jaxminimax.games.status import first_fault
+from jaxminimax.games.stretches import pays
 from jaxminimax.scans import Total, scan
 
 Hint = Literal["zero", "last", "fit", "clipped"]
@@ -115,7 +116,7 @@ class DriftRules(Rules[Any]):
         u = jnp.ones_like(y, shape=len(y)) if weight is None else weight
         u = jnp.where(jnp.isnan(y), 0, along(u, y)) if self.gaps else u
         start, known = (memory.covariance, memory.estimate), jnp.where(self._observed(y), y, 0)
-        end, filtered = filter_rounds(start, rows, (sizes.mean_square, sizes.rounds), known, u)
+        end, filtered = filter_rounds(start, sizes, (rows, weight), known, u)
         state = state._replace(memory=Memory(None, None, None, *memory[3:]))
         state, outputs = play(state, y, _Solved(filtered, weight, statuses))
         return state._replace(memory=Memory(sizes, *end, *state.memory[3:])), outputs
@@ -137,7 +138,7 @@ class DriftRules(Rules[Any]):
             jnp.where(first, y, jnp.maximum(labels.highest, y)),
             jnp.minimum(labels.seen + observed.astype(jnp.int32), max(self.warmup, 1)),
         )
-        return Memory(*after, labels, correction, jnp.all(sound)), signals
+        return Memory._make((*after, labels, correction, jnp.all(sound))), signals
 
     def prediction(self, row: Any, signals: _Signals) -> Array:
         return signals.hint + signals.move

@@ -1,7 +1,9 @@
 """The default regression with no horizon: least squares, pulled towards a hint while unsure."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -17,9 +19,10 @@ from jaxminimax.games.regression.labels import (
     weighted_loss,
 )
 from jaxminimax.games.regression.stream import Features, StreamRules, presence
-from jaxminimax.games.regression.triangular import Projection, Triangle
+from jaxminimax.games.regression.triangular import Seen, Triangle
 from jaxminimax.games.rules import Domain
 from jaxminimax.games.status import first_fault
+from jaxminimax.games.stretches import in_stretches, pays
 from jaxminimax.games.trees import choose
 from jaxminimax.scans import Total
 
@@ -29,7 +32,7 @@ _BEYOND_CHANCE = 30
 class Fit(NamedTuple):
     """One output's least squares, and the range of its labels less the offset: empty at first."""
 
-    triangle: Triangle
+    triangle: Any
     lowest: Float[Array, ""]
     highest: Float[Array, ""]
 
@@ -50,6 +53,13 @@ class _Signals(NamedTuple):
     doubt: Array
 
 
+class _Solved(NamedTuple):
+    """A round whose least squares has been done already, in the place of its features."""
+
+    seen: Seen
+    status: Int[Array, ""]
+
+
 class HintedRules(StreamRules):
     """Predicts `h + f (m - h)`, where the hint h is the fit m, clipped to the labels' range so far.
 
@@ -66,22 +76,34 @@ class HintedRules(StreamRules):
     def zero_outcome(self, memory: Memory) -> Array:
         return jnp.zeros_like(memory.fit.lowest)
 
-    def step(self, row: Features, memory: Memory, y: Array) -> tuple[Memory, Any]:
-        def one_output(fit: Fit, label: Array) -> tuple[Fit, _Signals, Array]:
-            seen, weight = fit.triangle.project(row), presence(label)
-            label, first = known(label, weight), fit.lowest > fit.highest
-            after = Fit(
-                fit.triangle.plus(seen, label),
-                jnp.where(first, label, jnp.minimum(fit.lowest, label)),
-                jnp.where(first, label, jnp.maximum(fit.highest, label)),
-            )
-            signals = _signals(fit, seen)
-            error = label - seen.fitted
-            return choose(weight > 0, after, fit), signals, weight * (signals.trust * error) * error
+    def check_round(self, row: Any, memory: Any) -> Int[Array, ""]:
+        return row.status if isinstance(row, _Solved) else super().check_round(row, memory)
 
-        each = over_coordinates(one_output, y.ndim)
-        fit, signals, fitted = each(memory.fit, y - self.offset)
-        weights, this = presence(y), self._round(signals)
+    def play_many(self, play: Callable[..., Any], state: State, y: Array, x: Any) -> Any:
+        """Does the least squares in blocks, and leaves the hints and scores to `play`."""
+        if x is None or not pays(len(y), self.dim):
+            return play(state, y, x)
+        statuses, weights = jax.vmap(lambda row: self.check_round(row, None))(x), presence(y)
+        given = x, known(y - jnp.broadcast_to(self.offset, y.shape), weights), weights
+        ways = Triangle.after, Triangle.after_all, Triangle.is_tame
+        triangle, seen = in_stretches(*ways, state.memory.fit.triangle, given)
+        state, outputs = play(_holding(state, None), y, _Solved(seen, statuses))
+        return _holding(state, triangle), outputs
+
+    def step(self, row: Any, memory: Memory, y: Array) -> tuple[Memory, Any]:
+        fit, weights = memory.fit, presence(y)
+        label, first = known(y - self.offset, weights), fit.lowest > fit.highest
+        if isinstance(row, _Solved):
+            triangle, seen = None, row.seen
+        else:
+            each = over_coordinates(lambda own, *rest: own.after(row, *rest), y.ndim)
+            triangle, seen = each(fit.triangle, label, weights)
+        signals, error = _signals(fit, seen), label - seen.fitted
+        fitted = weights * (signals.trust * error) * error
+        lowest = jnp.where(first, label, jnp.minimum(fit.lowest, label))
+        highest = jnp.where(first, label, jnp.maximum(fit.highest, label))
+        fit = Fit(triangle, *choose(weights > 0, (lowest, highest), fit[1:]))
+        this = self._round(signals)
         entry = this._replace(h=weights * this.h, weight=weights).entry(y, clip=False)
         added = -jnp.sum(weights * (this.move * signals.doubt) * signals.lead)
         if self.clip:
@@ -92,16 +114,16 @@ class HintedRules(StreamRules):
 
     def preview(self, row: Features, memory: Memory) -> tuple[_Signals, None]:
         def one_output(fit: Fit) -> _Signals:
-            return _signals(fit, fit.triangle.project(row))
+            return _signals(fit, fit.triangle.project(row).seen())
 
         return over_coordinates(one_output, memory.fit.lowest.ndim)(memory.fit), None
 
-    def prediction(self, row: Features, signals: Any) -> Array:
+    def prediction(self, row: Any, signals: Any) -> Array:
         hint, lead, trust, _ = signals[0]
         move = hint + trust * lead
         return self.offset + (clipped(move, self.bound) if self.clip else move)
 
-    def entry(self, row: Features, signals: Any, y: Array) -> Entry:
+    def entry(self, row: Any, signals: Any, y: Array) -> Entry:
         return signals[1]  # The memory's correction needed it already.
 
     def domain(self, row: Features, state: State) -> Domain:
@@ -126,11 +148,15 @@ class HintedRules(StreamRules):
         return Round(centre, trust * lead, doubt, jnp.ones_like(doubt), self.bound)
 
 
-def _signals(fit: Fit, row: Projection) -> _Signals:
+def _signals(fit: Fit, row: Seen) -> _Signals:
     hint = jnp.where(fit.lowest > fit.highest, 0, jnp.clip(row.fitted, fit.lowest, fit.highest))
-    leverage = jnp.sum(row.leverages)
-    trust = 1 / (1 + leverage)
-    return _Signals(hint, row.fitted - hint, trust, leverage * trust)
+    trust = 1 / (1 + row.leverage)
+    return _Signals(hint, row.fitted - hint, trust, row.leverage * trust)
+
+
+def _holding(state: State, triangle: Triangle | None) -> State:
+    memory = state.memory
+    return state._replace(memory=memory._replace(fit=memory.fit._replace(triangle=triangle)))
 
 
 def _prior_cost(fit: Fit) -> Float[Array, ""]:

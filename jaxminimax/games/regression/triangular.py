@@ -9,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxminimax.games.algebra import dot, safe_sqrt, squared_norm
+from jaxminimax.games.blocks import Posterior
 from jaxminimax.games.elimination import over_rows, ratio
 from jaxminimax.games.matrices import identity_like
+from jaxminimax.games.stretches import random_walk
 from jaxminimax.games.trees import choose
 from jaxminimax.scans import Total
 
@@ -22,6 +24,15 @@ from jaxminimax.scans import Total
 _PRIOR = 1e-10
 # A feature that differs from the others by fewer roundings than this is not known to be itself.
 _FAINT = 48
+# For blocks: the least share of its square that is a feature's own, and a row's greatest leverage.
+_DISTINCT, _MOST_LEVERAGE = 1e-6, 256
+
+
+class Seen(NamedTuple):
+    """The least-squares prediction of a row's label, and the row's leverage."""
+
+    fitted: Array
+    leverage: Array
 
 
 class Projection(NamedTuple):
@@ -42,6 +53,9 @@ class Projection(NamedTuple):
     pivots: Total
     leverages: Float[Array, " d"]
     fitted: Float[Array, ""]
+
+    def seen(self) -> Seen:
+        return Seen(self.fitted, jnp.sum(self.leverages))
 
 
 class Triangle(NamedTuple):
@@ -96,6 +110,47 @@ class Triangle(NamedTuple):
         stepped = self.rows.plus(jnp.where(above, take * (rests - row.parts[:, None] * old), 0))
         blended = Total.of(jnp.where(above, kept * old + take * rests, old))
         return Triangle(choose(kept > 0.5, stepped, blended), pivots, row.prior)
+
+    def after(self, x: Float[Array, " d"], label: Array, weight: Array) -> tuple["Triangle", Seen]:
+        """With one more row, unless its weight is 0 rather than 1."""
+        row = self.project(x)
+        return choose(weight > 0, self.plus(row, label), self), row.seen()
+
+    def is_tame(self, x: Float[Array, "T d"], labels: Array, weights: Array) -> Bool[Array, ""]:
+        """Whether `after_all` keeps its digits: no feature is new, nearly a repeat, or far out."""
+        pivots = self.pivots.value
+        distinct = pivots >= _DISTINCT * dot(pivots, self.rows.value[:, :-1] ** 2)
+        usual = jnp.sum(_share(self._parts(x) ** 2, pivots[None]), 1) <= _MOST_LEVERAGE
+        return jnp.all(usual) & jnp.all(jnp.where(self.prior > 0, distinct, jnp.all(x == 0, 0)))
+
+    def after_all(
+        self, x: Float[Array, "T d"], labels: Float[Array, " T"], weights: Float[Array, " T"]
+    ) -> tuple["Triangle", Seen]:
+        """`after` for many rows, by blocks in coordinates where `X'X` so far is the identity."""
+        rows, pivots, parts = self.rows.value, self.pivots.value, self._parts(x)
+        lengths = jnp.sqrt(jnp.where(pivots > 0, pivots, 1))
+        white, fitted, identity = (
+            parts / lengths[None],
+            dot(parts, rows[:, -1]),
+            jnp.eye(len(rows), dtype=x.dtype),
+        )
+        start, none = Posterior(0 * rows[:, -1:], identity), jnp.zeros_like(x[:, :1])
+        end, moves, leverage = random_walk(start, white, (labels - fitted)[:, None], weights, none)
+
+        # With I + W'W = C'C, the factor sqrt(pivots) R is multiplied by C.
+        gram = dot(white.T, weights[:, None] * white)
+        factor = jnp.linalg.cholesky(identity + gram, upper=True)
+        above = jnp.triu(factor, 1)
+        turn = above * lengths[None] / (jnp.diagonal(factor) * lengths)[:, None]
+        shift = jnp.pad(end.coefficients / lengths[:, None], ((0, 0), (len(rows), 0)))
+        growth = pivots * (jnp.diagonal(gram) - jnp.sum(above**2, 0))
+        after = Triangle(
+            self.rows.plus(shift + dot(turn, rows + shift)), self.pivots.plus(growth), self.prior
+        )
+        return after, Seen(fitted + moves[:, 0], leverage)
+
+    def _parts(self, x: Float[Array, "T d"]) -> Float[Array, "T d"]:
+        return lax.linalg.triangular_solve(self.rows.value[:, :-1], x, unit_diagonal=True)
 
     def prior_cost(self) -> Float[Array, ""]:
         """How much less the best fit loses without the slight penalties.

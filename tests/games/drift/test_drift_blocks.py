@@ -94,6 +94,19 @@ def test_the_slope_through_blocks_equals_a_difference():
     )
 
 
+@pytest.mark.parametrize("drifts", [True, False])
+def test_a_gap_is_predicted_in_blocks_as_in_rows(drifts):
+    X, y, _, _ = data(5)
+    X[1500::50, 4] *= 6  # The fit then leaves the labels' range, so f matters.
+    y[1500::100] = np.nan
+    y, X[:, 1] = y + 30 * X[:, 4:5] / X[:, 4].std(), 0
+    game = jm.DriftingRegression(None, LAM, dim=D) if drifts else jm.Regression(None, dim=D)
+    result, by_rows = jm.play(game, y, X), jm.simulate(game, None, jm.replay(y), x=X)
+    assert not np.array_equal(result.predictions, by_rows.predictions)
+    assert_allclose(result.predictions, by_rows.predictions, 1e-7, 1e-7)
+    assert_allclose(result.regret, by_rows.regret, 1e-7)
+
+
 @pytest.mark.parametrize("rounds", [1, 3, 30])
 def test_a_feature_that_starts_tiny_keeps_float32s_digits(rounds):
     rng, game = np.random.default_rng(0), jm.DriftingRegression(None, 1e4, dim=4)
