@@ -56,3 +56,14 @@ def safe_sqrt(a: Array) -> Array:
     """The square root of `max(a, 0)`, with slope zero where that is zero."""
     flat = a <= 0
     return jnp.where(flat, 0, jnp.sqrt(jnp.where(flat, 1, a)))
+
+
+def in_blocks(array: Array, size: int) -> Array:
+    """Splits the first axis into blocks of `size` rows, the last one padded with zeros."""
+    padding = [(0, -len(array) % size)] + [(0, 0)] * (array.ndim - 1)
+    return jnp.pad(array, padding).reshape(-1, size, *array.shape[1:])
+
+
+def from_blocks(blocks: Array, length: int) -> Array:
+    """Undoes `in_blocks` of an array with that many rows."""
+    return lax.collapse(blocks, 0, 2)[:length]

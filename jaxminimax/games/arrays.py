@@ -111,3 +111,10 @@ def check_count(name: str, value: Any, least: int) -> int:
 def slope_of(values: Array) -> Array:
     """Zeros that have the values' derivatives."""
     return values - jax.lax.stop_gradient(values)
+
+
+def check_shape(name: str, value: Any, *shapes: tuple[int, ...]) -> None:
+    """Raises unless the array has one of these shapes."""
+    if value.shape not in shapes:
+        wanted = " or ".join(str(shape) for shape in shapes)
+        raise ValueError(f"{name} must have shape {wanted}, got {value.shape}")

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from jaxminimax.games.algebra import squared_norm
-from jaxminimax.games.arrays import as_float, check_count
+from jaxminimax.games.arrays import as_float, check_count, is_positive
 from jaxminimax.games.comparators import Comparators, WeightedComparators, largest_stretch
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.matrices import (
@@ -96,7 +96,7 @@ class Ball(Game):
     def check(self) -> Int[Array, ""]:
         return first_fault(
             (self.weight is None or is_positive_definite(self.weight), BAD_WEIGHT),
-            ((self.radius > 0) & jnp.isfinite(self.radius), BAD_RADIUS),
+            (is_positive(self.radius), BAD_RADIUS),
             (jnp.isfinite(self.centre), BAD_ELLIPSOID),
             (self.axes is None or is_invertible(self.axes), BAD_ELLIPSOID),
         )

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxminimax.games.algebra import along, dot, outer, safe_sqrt
+from jaxminimax.games.algebra import along, dot, from_blocks, in_blocks, outer, safe_sqrt
 from jaxminimax.scans import scan
 
 # Up to this many rows a block is factorised in plain arithmetic, which a CPU kernel can hold.
@@ -75,16 +75,11 @@ def filter_blocks(start: Posterior, rows: Rows, size: int = 32) -> tuple[Posteri
     """
     length = len(rows.labels)
     size = max(1, min(size, length))
-    count = -(-length // size)
-
-    def cut(a: Array) -> Array:  # A row of zeros changes nothing.
-        padding = [(0, count * size - length)] + [(0, 0)] * (a.ndim - 1)
-        return jnp.pad(a, padding).reshape(count, size, *a.shape[1:])
-
+    blocks = jax.tree.map(lambda a: in_blocks(a, size), rows)  # A row of zeros changes nothing.
     spoilt = ~(jnp.isfinite(start.coefficients).all() & jnp.isfinite(start.covariance).all())
     start = jax.tree.map(lambda a: jnp.where(spoilt, 0, a), start)
-    (end, spoilt), blocks = scan(_guarded_block, (start, spoilt), jax.tree.map(cut, rows))
-    filtered = jax.tree.map(lambda a: a.reshape(count * size, *a.shape[2:])[:length], blocks)
+    (end, spoilt), blocks = scan(_guarded_block, (start, spoilt), blocks)
+    filtered = jax.tree.map(lambda a: from_blocks(a, length), blocks)
     return jax.tree.map(lambda a: _spoil(a, spoilt), end), filtered
 
 

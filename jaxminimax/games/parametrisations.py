@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxminimax.games.algebra import dot, outer, safe_sqrt
+from jaxminimax.games.matrices import identity_like
 
 Parametrisation = Callable[[Array, Array], Array]
 
@@ -43,14 +44,10 @@ def semidefinite(values: Array, start: Array) -> Array:
 
 def same_determinant(values: Array, start: Array) -> Array:
     """The determinant stays. Otherwise a huge W would lower the loss, and change no prediction."""
-    return semidefinite(values - jnp.mean(jnp.diag(values)) * _identity(values), start)
+    return semidefinite(values - jnp.mean(jnp.diag(values)) * identity_like(values), start)
 
 
 def simplex_weight(values: Array, start: Array) -> Array:
     """Errors sum to zero, and on that plane `det inv(W)` is in proportion to `1'W1 / det W`."""
     weight = same_determinant(values, start)
     return weight * (jnp.sum(weight) / jnp.sum(start)) ** (1 / (len(start) - 1))
-
-
-def _identity(like: Array) -> Array:
-    return jnp.eye(len(like), dtype=like.dtype)

@@ -10,6 +10,7 @@ from equinox.internal import unvmap_all
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxminimax.games.algebra import from_blocks, in_blocks
 from jaxminimax.games.blocks import Posterior, Rows, filter_blocks
 from jaxminimax.games.coordinates import over_coordinates
 from jaxminimax.scans import scan
@@ -39,10 +40,6 @@ def in_stretches(
     count = -(-rounds // max(128, dim, 2**13 // dim))
     length = -(-rounds // (8 * count)) * 8
 
-    def cut(a: Array) -> Array:
-        padding = [(0, count * length - rounds)] + [(0, 0)] * (a.ndim - 1)
-        return jnp.pad(a, padding).reshape(count, length, *a.shape[1:])
-
     def by_rows(state: Any, *given: Any) -> Any:
         return scan(lambda state, row: one_round(state, *row), state, given)
 
@@ -57,8 +54,8 @@ def in_stretches(
         # A batch takes one way together, or it would have to take both.
         return lax.cond(unvmap_all(each(is_tame)), *ways)
 
-    state, outputs = lax.scan(stretch, state, jax.tree.map(cut, given))
-    return state, jax.tree.map(lambda a: lax.collapse(a, 0, 2)[:rounds], outputs)
+    state, outputs = lax.scan(stretch, state, jax.tree.map(lambda a: in_blocks(a, length), given))
+    return state, jax.tree.map(lambda a: from_blocks(a, rounds), outputs)
 
 
 def random_walk(

@@ -15,6 +15,7 @@ from jaxminimax.games.arrays import (
     as_float,
     check_count,
     check_rows,
+    check_shape,
     is_positive,
     is_size,
     optional_float,
@@ -178,9 +179,8 @@ class DriftingRegression(Game):
                 raise ValueError(
                     f"{name} needs a design that is known in advance; a stream has columns"
                 )
-            if value is not None and value.shape not in shapes:
-                wanted = " or ".join(map(str, shapes))
-                raise ValueError(f"{name} must have shape {wanted}, got {value.shape}")
+            if value is not None:
+                check_shape(name, value, *shapes)
         if self.missing is not None and self.missing.dtype != np.bool_:
             raise ValueError(f"missing must be a boolean mask, got dtype {self.missing.dtype}")
         if horizon is not None and self.warmup >= horizon:

@@ -5,8 +5,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxminimax.games.algebra import dot
-from jaxminimax.games.regression.design import in_blocks
+from jaxminimax.games.algebra import dot, in_blocks
 from jaxminimax.games.regression.fixed import Row
 from jaxminimax.games.single_shot import squared_ratio, within_ball
 from jaxminimax.scans import Total, scan, while_loop

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxminimax.games.algebra import along, dot
+from jaxminimax.games.algebra import along, dot, from_blocks, in_blocks
 from jaxminimax.games.matrices import identity_like, inverse, inverse_root
 from jaxminimax.games.recursions import p_step
 from jaxminimax.scans import Total, scan
@@ -106,8 +106,7 @@ def gains(whitened: Whitened, weights: Float[Array, " T"]) -> tuple[Array, Array
     later rows under `future_weights`. Those sums have no negative term. The block is swept in
     coordinates where that P is the identity, since under a trend it is far from round.
     """
-    horizon, dim = whitened.rows.shape
-    size = _block_size(whitened.rows)
+    horizon, size = len(whitened.rows), _block_size(whitened.rows)
     blocks = in_blocks(whitened.rows, size), in_blocks(weights, size)
 
     def accumulate(past: Total, block: tuple[Array, Array]) -> tuple[Total, Array]:
@@ -128,7 +127,7 @@ def gains(whitened: Whitened, weights: Float[Array, " T"]) -> tuple[Array, Array
 
     _, pasts = scan(accumulate, Total.of(whitened.prior), blocks)
     _, (g, leverage) = scan(one_block, jnp.zeros_like(pasts[0]), (pasts, *blocks), reverse=True)
-    return g.reshape(-1, dim)[:horizon], leverage.reshape(-1)[:horizon]
+    return from_blocks(g, horizon), from_blocks(leverage, horizon)
 
 
 def future_weights(weights: Array, leverage: Array) -> Array:
@@ -147,9 +146,3 @@ def gram(rows: Float[Array, "n d"], weights: Float[Array, " n"]) -> Float[Array,
 def _block_size(rows: Array) -> int:
     """With at least d rows a block, a d x d matrix for each block takes O(T d) memory."""
     return min(len(rows), max(_BLOCK, rows.shape[1]))
-
-
-def in_blocks(array: Array, size: int) -> Array:
-    """Splits the first axis into blocks of `size` rows, the last one padded with zeros."""
-    padding = [(0, -len(array) % size)] + [(0, 0)] * (array.ndim - 1)
-    return jnp.pad(array, padding).reshape(-1, size, *array.shape[1:])

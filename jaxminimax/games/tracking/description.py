@@ -6,7 +6,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jaxminimax.games.arrays import as_float
+from jaxminimax.games.arrays import as_float, check_shape
 from jaxminimax.games.contract import Game
 from jaxminimax.games.tracking.bands import BANDWIDTH_LIMIT, DENSE_LIMIT
 from jaxminimax.games.tracking.forms import (
@@ -95,7 +95,7 @@ def _check_innovations(penalty: Any, domain: Innovations) -> None:
         raise ValueError(
             "an Innovations domain needs a StateSpace penalty, or Smooth with free ends"
         )
-    _check_shape("the domain's scale", domain.scale, (), (states,))
+    check_shape("the domain's scale", domain.scale, (), (states,))
 
 
 def _check_stream(game: Description) -> None:
@@ -104,9 +104,9 @@ def _check_stream(game: Description) -> None:
         raise ValueError("a stream takes no mask of missing rounds: play NaN in its gaps")
     if game.elapsed is not None:
         raise ValueError("a stream takes its times as it goes: pass x=jm.elapsed(times) to play")
-    _check_shape("a stream's bound", game.bound, ())
+    check_shape("a stream's bound", game.bound, ())
     if isinstance(penalty, StateSpace):
-        _check_shape("a stream's observation", penalty.observation, (len(penalty.transition),))
+        check_shape("a stream's observation", penalty.observation, (len(penalty.transition),))
     if isinstance(penalty, Smooth) and penalty.ends == "zero":
         raise ValueError("a stream has no last round, so its penalty needs ends='free'")
     if isinstance(penalty, Smooth) and isinstance(domain, Bounded) and domain.order > penalty.order:
@@ -117,11 +117,11 @@ def _check_stream(game: Description) -> None:
 
 
 def _check_rows(game: Description, horizon: int) -> None:
-    _check_shape("bound", game.bound, (), (horizon,))
+    check_shape("bound", game.bound, (), (horizon,))
     for name, form in (("penalty", game.penalty), ("domain", game.domain)):
         if isinstance(form, Banded):
             bands = form.rows.shape[-1]
-            _check_shape(f"the {name}'s rows", form.rows, (bands,), (horizon, bands))
+            check_shape(f"the {name}'s rows", form.rows, (bands,), (horizon, bands))
             if bands - 1 > BANDWIDTH_LIMIT:
                 raise ValueError(
                     f"a round costs the cube of the bandwidth, so it is at most {BANDWIDTH_LIMIT}; "
@@ -129,19 +129,13 @@ def _check_rows(game: Description, horizon: int) -> None:
                 )
         elif isinstance(form, StateSpace):
             states = len(form.transition)
-            _check_shape("observation", form.observation, (states,), (horizon, states))
+            check_shape("observation", form.observation, (states,), (horizon, states))
         elif not isinstance(form, eqx.Module):
-            _check_shape(f"a dense {name}", form, (horizon, horizon))
+            check_shape(f"a dense {name}", form, (horizon, horizon))
     if game.missing is not None:
-        _check_shape("missing", game.missing, (horizon,))
+        check_shape("missing", game.missing, (horizon,))
         if game.missing.dtype != np.bool_:
             raise ValueError(f"missing must be a boolean mask, got dtype {game.missing.dtype}")
     if game.elapsed is not None:
-        _check_shape("times", game.elapsed, (horizon,))
+        check_shape("times", game.elapsed, (horizon,))
         check_elapsed(game.penalty, ())
-
-
-def _check_shape(name: str, value: Any, *shapes: tuple[int, ...]) -> None:
-    if value.shape not in shapes:
-        wanted = " or ".join(str(shape) for shape in shapes)
-        raise ValueError(f"{name} must have shape {wanted}, got {value.shape}")
