@@ -14,6 +14,7 @@ from jaxminimax.games.algebra import from_blocks, in_blocks
 from jaxminimax.games.blocks import Posterior, Rows, filter_blocks
 from jaxminimax.games.coordinates import over_coordinates
 from jaxminimax.scans import scan
+from jaxminimax.scans.placement import varying_alike
 
 _WIDEST_KERNEL = 128  # Up to so many features, blocks of 8 are a CPU kernel, which is fastest.
 
@@ -54,7 +55,8 @@ def in_stretches(
         # A batch takes one way together, or it would have to take both.
         return lax.cond(unvmap_all(each(is_tame)), *ways)
 
-    state, outputs = lax.scan(stretch, state, jax.tree.map(lambda a: in_blocks(a, length), given))
+    state, given = varying_alike((state, jax.tree.map(lambda a: in_blocks(a, length), given)))
+    state, outputs = lax.scan(stretch, state, given)
     return state, jax.tree.map(lambda a: from_blocks(a, rounds), outputs)
 
 

@@ -65,6 +65,14 @@ def while_loop(condition: Callable[[Any], Any], body: Callable[[Any], Any], stat
     return lax.while_loop(condition, body, placed_for(body, state))
 
 
+def varying_alike(tree: Any) -> Any:
+    """Under `shard_map`, each array varying wherever any does, so that branches agree in type."""
+    axes = frozenset().union(*map(varying_axes, jax.tree.leaves(tree)))
+    if not axes:
+        return tree
+    return jax.tree.map(lambda x: lax.pcast(x, tuple(axes - varying_axes(x)), to="varying"), tree)
+
+
 def varying_axes(array: Any) -> frozenset[Any]:
     """The axes of a `shard_map` along which the array may differ."""
     return jax.typeof(array).manual_axis_type.varying

@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from jax.sharding import AxisType
 from numpy.testing import assert_allclose
 
 import jaxminimax as jm
@@ -105,6 +106,15 @@ def test_a_gap_is_predicted_in_blocks_as_in_rows(drifts):
     assert not np.array_equal(result.predictions, by_rows.predictions)
     assert_allclose(result.predictions, by_rows.predictions, 1e-7, 1e-7)
     assert_allclose(result.regret, by_rows.regret, 1e-7)
+
+
+def test_blocks_run_under_shard_map_when_only_the_features_vary():
+    X, y, _, _ = data(6)
+    mesh, series = jax.make_mesh((1,), ("series",), (AxisType.Auto,)), jax.P("series")
+    losses = jax.vmap(lambda x: jm.play(kalman(dim=D), y[:, 0], x).loss)
+    sharded = jax.jit(jax.shard_map(losses, mesh=mesh, in_specs=series, out_specs=series))
+    means = ref.filtered(X, y[:, 0], ref.variances(X, LAM, 1e-4), np.ones(T))[0]
+    assert_allclose(sharded(X[None]), np.nansum((means - y[:, 0]) ** 2), 1e-6)
 
 
 @pytest.mark.parametrize("rounds", [1, 3, 30])
