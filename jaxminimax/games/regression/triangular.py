@@ -81,7 +81,7 @@ class Triangle(NamedTuple):
         """Forward substitution."""
         rows, info = self.rows.value, jnp.finfo(x.dtype)
 
-        def take_out(rest: Array, j: int) -> tuple[Array, tuple[Array, Array]]:
+        def take_out(rest: Array, j: int | Array) -> tuple[Array, tuple[Array, Array]]:
             return rest - rest[j] * rows[j], (rest[j], rest)
 
         left, (parts, rests) = over_rows(take_out, jnp.pad(x, (0, 1)), len(x))

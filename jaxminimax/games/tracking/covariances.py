@@ -118,7 +118,7 @@ def compacted(covariance: Covariance | None) -> Covariance | None:
     columns, weights = covariance
     floor = 1e4 * jnp.finfo(weights.dtype).tiny
 
-    def project_out(rows: Array, j: int) -> tuple[Array, tuple[Array, Array]]:
+    def project_out(rows: Array, j: int | Array) -> tuple[Array, tuple[Array, Array]]:
         products = dot(rows, weights * rows[j])
         column = ratio(products, products[j], products[j] > floor)
         return rows - outer(column, rows[j]), (column, products[j])
