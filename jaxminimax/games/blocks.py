@@ -16,7 +16,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
-from jaxminimax.games.algebra import along, dot, outer, safe_sqrt
+from jaxminimax.games.algebra import along, dot, from_blocks, in_blocks, outer, safe_sqrt
 from jaxminimax.scans import scan
 
 # Up to this many rows a block is factorised in plain arithmetic, which a CPU kernel can hold.
@@ -57,10 +57,10 @@ class Rows(NamedTuple):
 
 
 class Filtered(NamedTuple):
-    """For each row: x'w and f = 1 / (1 + weight x'P x) before its label, and the query's answer."""
+    """For each row: x'w and x'P x before its label, and the query's answer."""
 
     means: Float[Array, "*T k"]
-    shares: Float[Array, "*T"]
+    spreads: Float[Array, "*T"]
     answers: Float[Array, "*T k"]
 
 
@@ -75,16 +75,11 @@ def filter_blocks(start: Posterior, rows: Rows, size: int = 32) -> tuple[Posteri
     """
     length = len(rows.labels)
     size = max(1, min(size, length))
-    count = -(-length // size)
-
-    def cut(a: Array) -> Array:  # A row of zeros changes nothing.
-        padding = [(0, count * size - length)] + [(0, 0)] * (a.ndim - 1)
-        return jnp.pad(a, padding).reshape(count, size, *a.shape[1:])
-
+    blocks = jax.tree.map(lambda a: in_blocks(a, size), rows)  # A row of zeros changes nothing.
     spoilt = ~(jnp.isfinite(start.coefficients).all() & jnp.isfinite(start.covariance).all())
     start = jax.tree.map(lambda a: jnp.where(spoilt, 0, a), start)
-    (end, spoilt), blocks = scan(_guarded_block, (start, spoilt), jax.tree.map(cut, rows))
-    filtered = jax.tree.map(lambda a: a.reshape(count * size, *a.shape[2:])[:length], blocks)
+    (end, spoilt), blocks = scan(_guarded_block, (start, spoilt), blocks)
+    filtered = jax.tree.map(lambda a: from_blocks(a, length), blocks)
     return jax.tree.map(lambda a: _spoil(a, spoilt), end), filtered
 
 
@@ -110,25 +105,26 @@ def _block(start: Posterior, rows: Rows) -> tuple[Posterior, Filtered]:
     added = _times(kept**2, rows.noise)
     root = safe_sqrt(rows.weights)[:, None]
     x = root * rows.features
-    z = carried**2 * _times(x, p) + x * added
+    reach = carried**2 * _times(rows.features, p) + rows.features * added
+    z = root * reach
 
     lower = kept * _times(x, z, "ab'")
     tame = jnp.max(jnp.diagonal(lower)) * jnp.finfo(w.dtype).eps <= _MOST_LOST
     whiten = _inverse_factor(identity + _spoil(lower, ~tame))
     innovations = _times(whiten, root * rows.labels - carried * _times(x, w))
 
-    def answer(queries: Array, lag: int) -> Array:
+    def answer(queries: Array, lag: int) -> tuple[Array, Array]:
         gains = jnp.tril(_times(kept * _times(queries, z, "ab'"), whiten.T), -lag)
-        return carried * _times(queries, w) + _times(gains, innovations)
+        return carried * _times(queries, w) + _times(gains, innovations), jnp.sum(gains**2, 1)
 
     b = _times(whiten, kept[-1][:, None] * z)
     w_end = carried[-1, 0] * w + _times(b, innovations, "a'b")
     p_end = (
         carried[-1, 0] ** 2 * p + jnp.eye(len(p), dtype=w.dtype) * added[-1:] - _times(b, b, "a'b")
     )
-    filtered = Filtered(
-        answer(rows.features, 1), jnp.diagonal(whiten) ** 2, answer(rows.queries, 0)
-    )
+    means, learned = answer(rows.features, 1)
+    spreads = jnp.sum(rows.features * reach, 1) - learned
+    filtered = Filtered(means, spreads, answer(rows.queries, 0)[0])
     return Posterior(w_end, p_end), filtered
 
 
