@@ -26,6 +26,7 @@ CLAIMS = (
     "sparsity",
     "adaptive_bound",
     "no_clipping",
+    "clipped",
     "kalman",
     "tracking",
     "lambda_curves",

@@ -5,7 +5,18 @@ import numpy as np
 
 import jaxminimax as jm
 from experiments.claims.reference import HORIZON, tracking_regret
-from experiments.claims.report import BLUE, GREEN, ORANGE, ROUNDING, THEORY, Report, label, listed
+from experiments.claims.report import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    PINK,
+    ROUNDING,
+    THEORY,
+    Report,
+    label,
+    listed,
+)
+from experiments.claims.tuned import best_smoothing, least_smoothing_loss
 
 
 def worst_for_kalman(game: jm.Tracking) -> jm.Simulation:
@@ -36,12 +47,20 @@ def run(report: Report) -> None:
         f"at λ = {listed(lams[decades])} the Kalman filter's is "
         f"{listed((theirs / values)[decades])} times the guarantee",
     )
+    rates = report.size(4, 20)
+    smoothed = np.array([best_smoothing(jm.solve(game), rates).worst.regret for game in games])
+    report.check(
+        smoothed > values,
+        f"the best smoothing's is {listed((smoothed / values)[decades], '.3f')} times",
+    )
     left, right = report.panels(
-        2, "Against the Kalman filter: less regret at worst, and about as accurate"
+        2, "Against the Kalman filter and smoothing: less regret at worst, seldom less loss"
     )
     left.loglog(lams, theirs, "o-", color=ORANGE, label="Kalman filter, on the worst series found")
-    left.plot(lams, ours, "o", color=BLUE, label="ours, on the same series")
+    left.plot(lams, smoothed, "s-", color=PINK, label="exponential smoothing, at its best rate")
+    left.plot(lams, ours, "o", color=BLUE, label="ours, on the filter's series")
     left.plot(lams, values, **THEORY, label="our guarantee, for every series")
+    left.set_ylim(1)
     label(left, "Worst case: T = 100, changes of at most 1", "λ", "regret")
 
     rng, draws = np.random.default_rng(0), 1000
@@ -56,7 +75,14 @@ def run(report: Report) -> None:
         f"on the filter's own model our loss is {listed(matched[decades], '.3f')} times its loss",
     )
     report.check(drifting[-1] < 1, f"with a drift added, {listed(drifting[decades], '.3f')} times")
+    drifts = [walk / np.sqrt(lam) + noise + drift for lam in lams]
+    pairs = zip(games, drifts, strict=True)
+    tuned = np.array([jm.play(game, y).loss / least_smoothing_loss(y) for game, y in pairs])
+    report.check(
+        tuned > 1, f"over smoothing tuned on those series, {listed(tuned[decades], '.3f')}"
+    )
     right.semilogx(lams, matched, "o-", label="random walk plus noise: the filter's own model")
     right.plot(lams, drifting, "s-", color=GREEN, label="the same, with a drift of 0.1 a round")
+    right.plot(lams, tuned, "^-", color=PINK, label="with the drift, against the best smoothing")
     right.axhline(1, **THEORY)
-    label(right, f"Ordinary data: {draws} series", "λ", "our loss / the Kalman filter's")
+    label(right, f"Ordinary data: {draws} series", "λ", "our loss / the rival's")

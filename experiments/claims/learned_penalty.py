@@ -6,7 +6,7 @@ import optax
 
 import jaxminimax as jm
 from experiments.claims.reference import HORIZON
-from experiments.claims.report import BLUE, GREY, ORANGE, THEORY, Report, label
+from experiments.claims.report import BLUE, GREEN, GREY, ORANGE, THEORY, Report, label
 
 PERIOD, NOISE = 8, 0.5
 
@@ -27,6 +27,16 @@ def cost(game: jm.Tracking, frequency: np.ndarray) -> np.ndarray:
     return diagonal + 2 * near * np.cos(angle) + 2 * far * np.cos(2 * angle)
 
 
+def autoregression(train: np.ndarray, test: np.ndarray, lags: int) -> np.ndarray:
+    """Predictions on `test` from the least-squares fit to `train`, with zeros before round 1."""
+
+    def pasts(y: np.ndarray) -> np.ndarray:
+        padded = np.pad(y, ((0, 0), (lags, 0)))[:, :-1]
+        return np.lib.stride_tricks.sliding_window_view(padded, lags, axis=1)
+
+    return pasts(test) @ np.linalg.lstsq(pasts(train).reshape(-1, lags), train.ravel())[0]
+
+
 def run(report: Report) -> None:
     rng = np.random.default_rng(0)
     train, test = cycles(rng, 16), cycles(rng, 64)
@@ -44,6 +54,9 @@ def run(report: Report) -> None:
         f"on new series the loss a round falls from {before:.3f} to {after:.3f}; "
         f"the noise alone costs {NOISE**2}",
     )
+    fitted = autoregression(train, test, 2 * PERIOD)
+    plain = np.mean((fitted - test) ** 2)
+    report.check(plain < after, f"an autoregression on {2 * PERIOD} lags does better: {plain:.3f}")
     frequency = np.linspace(0, 0.5, 1001)
     period = 1 / frequency[cost(learned, frequency).argmin()]
     report.check_equal(period, PERIOD, f"K is cheapest at a period of {period:.2f}", within=0.05)
@@ -57,7 +70,10 @@ def run(report: Report) -> None:
         left.semilogy(frequency[5:], cost(game, frequency[5:]), color=colour, label=name)
         moves = np.asarray(play(game).predictions)[0, 60:]
         right.plot(np.arange(61, 101), moves, color=colour, label=f"{name}: loss {loss:.2f}")
+    right.plot(
+        np.arange(61, 101), fitted[0, 60:], color=GREEN, label=f"autoregression: loss {plain:.2f}"
+    )
     left.axvline(1 / PERIOD, **THEORY, label="the data's cycle")
     label(left, "What the penalty charges for a wave", "cycles per round", "penalty", "lower right")
-    right.set_ylim(-2.5, 4.5)
+    right.set_ylim(-2.5, 5)
     label(right, "Predictions on a new series", "round", "outcome", "upper left")

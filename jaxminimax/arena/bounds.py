@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from jaxminimax.arena.padding import Padded, refereed
 from jaxminimax.arena.plans import Plan, plan_of
@@ -111,7 +111,7 @@ class _Wary(eqx.Module):
             prediction = next_prediction(strategy.rules, after, None)[0]
             mean = _mean(domain_of(strategy, after, None).law())
             clipped = loss_of(strategy, after, prediction, mean, None)
-            return term - jnp.where(after.t < strategy.game.horizon, clipped, 0)
+            return term - jnp.where(after.t < strategy.rules.horizon, clipped, 0)
 
         mean = _mean(law)
         # Each point costs a round, and only a simplex has more than two.

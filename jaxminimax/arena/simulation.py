@@ -197,6 +197,7 @@ def play_out(
         return now, {name: kept[name] for name in kept if name in plan.keep}
 
     def until_stop(now: _Standing, row: tuple[Any, Any]) -> tuple[_Standing, dict[str, Array]]:
+        assert stop is not None
         after, kept = one_round(now, row)
         blank = {name: 0 if name == "terms" else jnp.nan for name in kept}
         return choose(now.referee.t < stop, (after, kept), (now, blank))

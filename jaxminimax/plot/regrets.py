@@ -1,6 +1,7 @@
 """Regret over the rounds of a game, beside the game's value."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -77,7 +78,7 @@ def regret(
         if edges := _edges(games[name], mean, errors.get(name), coverage):
             band(axes, rounds, *edges, color=colour)
     if np.isfinite(limit).all():
-        style = {"color": DATA, "linestyle": ":", "label": value_name}
+        style: dict[str, Any] = {"color": DATA, "linestyle": ":", "label": value_name}
         if limit.ndim:
             line(axes, rounds, limit, **style)
         else:

@@ -42,11 +42,10 @@ def ader(game: Game, step: ArrayLike = 1.0, rounds: ArrayLike | None = None) -> 
         [0.0, 1.0]
     """
     expect(game, Game, "ader")
-    if rounds is None and game.horizon is None:
+    tuned_for: Any = game.horizon if rounds is None else rounds
+    if tuned_for is None:
         raise ValueError("ader tunes itself to a horizon, and this game has none: pass rounds")
-    rounds = parameter(
-        "rounds", game.horizon if rounds is None else rounds, BAD_ROUNDS, positive=True
-    )
+    rounds = parameter("rounds", tuned_for, BAD_ROUNDS, positive=True)
     # Spare experts have no prior, so that all the horizons of a sweep share one shape.
     most = (
         max(rounds.item(), game.horizon or 0) if is_concrete(rounds) else game.horizon or _LONGEST
