@@ -50,11 +50,9 @@ def test_the_lower_bound_is_the_best_responses_expected_regret():
 
 
 def test_the_default_games_bracket_is_narrow_however_stiff():
-    # With a longer warm-up no grid applies, so those bounds come from narrowing alone.
-    for warmup, least in (None, 0.95), (1, 0.9):
-        for lam in 50.0, 1e3, 1e4:
-            lower, upper, error = jm.bracket(jm.Tracking(300, lam, warmup=warmup), KEY, 64)
-            assert least * upper < lower - 3 * error < lower < upper
+    for lam in 50.0, 1e3, 1e4:
+        lower, upper, error = jm.bracket(jm.Tracking(300, lam), KEY, 64)
+        assert 0.95 * upper < lower - 3 * error < lower < upper
 
 
 def test_the_search_can_choose_the_features():

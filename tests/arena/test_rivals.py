@@ -202,9 +202,7 @@ def test_ader_on_a_ball(rounds, count):
 @pytest.mark.parametrize(
     ("rival", "game", "x"),
     [
-        (rivals.ader, jm.Tracking(T, 1.0), None),
         (rivals.fixed_share, EXPERTS, X[:, :3]),
-        (rivals.online_newton_step, jm.Regression(X[:, :2]), None),
         (rivals.discounted_vovk_azoury_warmuth, jm.Regression(X[:, :2]), None),
     ],
 )

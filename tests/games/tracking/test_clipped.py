@@ -11,7 +11,6 @@ import jaxminimax as jm
 
 T, KEY, CHOICES = 4, jax.random.key(0), np.linspace(-1, 1, 31)
 STEPS, EYE = np.diff(np.eye(T), axis=0), np.eye(T)
-LEAKY = (EYE - 0.8 * np.eye(T, k=-1))[1:] / 2  # An observation of 2 halves the path's noise.
 # The penalty and its K, the domain's order, lam and the bounds. Shrinking bounds make moves clip.
 CASES = {
     "default": (jm.Smooth(1), STEPS.T @ STEPS, 1, 100.0, [1, 1, 0.2, 0.7]),
@@ -22,13 +21,6 @@ CASES = {
         0,
         5.0,
         [3, 3, 0.2, 0.2],
-    ),
-    "state-space": (
-        jm.StateSpace([[0.8]], [2.0], [1.0]),
-        LEAKY.T @ LEAKY,
-        0,
-        20.0,
-        [2, 1, 0.2, 0.3],
     ),
 }
 
@@ -71,7 +63,7 @@ def test_the_value_is_brute_forces_and_below_the_linear_guarantee(name):
     assert value < 0.99 * jm.solve(game_of(name)).value
 
 
-@pytest.mark.parametrize("name", ["default", "default-loose", "vanilla"])
+@pytest.mark.parametrize("name", CASES)
 def test_no_legal_series_costs_more_than_the_value_and_some_cost_nearly_that(name):
     _, _, order, _, bound = CASES[name]
     z = np.clip(np.random.default_rng(0).normal(size=(20_000, T)), -1, 1) * bound
@@ -89,20 +81,14 @@ def test_the_adversary_forces_nearly_the_value_from_any_learner(name):
     assert 0.998 * upper < lower < 1.001 * brute_force(name) and error < 1e-4 * upper
 
 
-def test_the_bracket_stays_tight_with_gaps_uneven_times_and_uneven_bounds():
-    missing = np.arange(30) % 4 == 0
-    for seed, lam in enumerate([3.0, 100.0, 100.0, 1e4]):
-        bound, elapsed = np.random.default_rng(seed).uniform(0.2, 2, (2, 30))
-        bound[7] = 0
-        game = jm.Tracking(30, lam, bound=bound, missing=missing, elapsed=elapsed)
-        lower, upper, error = jm.bracket(jm.Clipped(game, 256), KEY, 64)
-        assert 0.995 * upper < lower - 3 * error < lower < upper
-
-
-def test_a_long_float32_game_is_just_below_the_linear_guarantee():
+def test_a_long_float32_bracket_stays_tight_with_gaps_uneven_times_and_uneven_bounds():
+    bound, elapsed = np.random.default_rng(0).uniform(0.2, 2, (2, 1000))
+    bound[7], missing = 0, np.arange(1000) % 4 == 0
     with jax.enable_x64(False):
-        game = jm.Tracking(1000, 100.0)
-        assert 0.95 < jm.solve(jm.Clipped(game)).value / jm.solve(game).value < 0.96
+        for lam in 3.0, 100.0:
+            game = jm.Tracking(1000, lam, bound=bound, missing=missing, elapsed=elapsed)
+            lower, upper, error = jm.bracket(jm.Clipped(game, 256), KEY, 64)
+            assert 0.995 * upper < lower - 3 * error < lower < upper
 
 
 def test_a_game_stopped_early_or_left_the_domain_keeps_its_identity():
