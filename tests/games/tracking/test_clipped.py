@@ -81,6 +81,16 @@ def test_the_adversary_forces_nearly_the_value_from_any_learner(name):
     assert 0.998 * upper < lower < 1.001 * brute_force(name) and error < 1e-4 * upper
 
 
+def test_the_last_rounds_coefficients_are_the_single_shot_games():
+    offsets, moves, values = solved("default").coefficients
+    # Round T is the single-shot game with alpha = 1 - f and b = f d, scaled by the bound.
+    f = 1 - np.linalg.inv(EYE + 100 * STEPS.T @ STEPS)[-1, -1]
+    b = f * np.asarray(offsets) / 0.7
+    shot = np.where(b <= 1, b**2 + 1 - f, 2 * b - f)
+    assert_allclose(moves[-1], 0.7 * np.minimum(b, 1), atol=1e-12)
+    assert_allclose(values[-2], 0.7**2 * shot - f * offsets**2, atol=1e-12)
+
+
 def test_a_long_float32_bracket_stays_tight_with_gaps_uneven_times_and_uneven_bounds():
     bound, elapsed = np.random.default_rng(0).uniform(0.2, 2, (2, 1000))
     bound[7], missing = 0, np.arange(1000) % 4 == 0
