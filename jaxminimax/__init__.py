@@ -3,11 +3,14 @@
 from jaxminimax.arena import (
     Adversary,
     Bracket,
+    Opening,
+    Padded,
     Simulation,
     Turn,
     bracket,
     greedy,
     maximin,
+    padded,
     random_outcomes,
     replay,
     rivals,
@@ -33,6 +36,7 @@ from jaxminimax.games.tracking import (
     Tracking,
     elapsed,
 )
+from jaxminimax.games.tracking.clipped import Clipped
 from jaxminimax.games.verbs import hindsight, is_exact, play, regret, solve
 from jaxminimax.scans import engine
 from jaxminimax.storage import load, save
@@ -46,12 +50,15 @@ __all__ = [
     "Bounded",
     "Bracket",
     "Certificate",
+    "Clipped",
     "DriftingRegression",
     "Experts",
     "Fit",
     "Game",
     "Innovations",
     "Learner",
+    "Opening",
+    "Padded",
     "Regression",
     "Result",
     "Simplex",
@@ -74,6 +81,7 @@ __all__ = [
     "load",
     "maximin",
     "mix",
+    "padded",
     "play",
     "random_outcomes",
     "regret",

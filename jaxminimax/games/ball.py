@@ -102,8 +102,11 @@ class Ball(Game):
         )
 
     def sweep(self, status: Int[Array, ""]) -> Strategy:
+        return self.sweep_first(status, None)
+
+    def sweep_first(self, status: Int[Array, ""], rounds: Int[Array, ""] | None) -> Strategy:
         frame = _frame(self)
-        alpha = alphas(self.horizon, frame.top.dtype)
+        alpha = alphas(self.horizon, frame.top.dtype, rounds)
 
         # With M = inv(W) scaled to a top eigenvalue of 1, lambda_max(A_t) is alpha_t, and the
         # published step is inv(A_{t-1}) = inv(A_t) - inv(M + alpha_t I). For each eigenvalue m,
@@ -115,8 +118,8 @@ class Ball(Game):
 
         last = Total.of(jnp.zeros_like(frame.spectrum, shape=(2, len(frame.spectrum))))
         futures = sweep(step, last, alpha, reverse=True)[1]
-        rounds = _Row(round_numbers(self.horizon, alpha.dtype), alpha, *futures)
-        rules = BallRules(rounds, frame, _Ellipsoid(self.centre, self.radius, self.axes))
+        rows = _Row(round_numbers(self.horizon, alpha.dtype), alpha, *futures)
+        rules = BallRules(rows, frame, _Ellipsoid(self.centre, self.radius, self.axes))
         return Strategy(self, frame.top * jnp.sum(alpha), status, rules)
 
     def best_predictions(self, y: Array, x: Any) -> Array:

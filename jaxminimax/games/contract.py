@@ -59,6 +59,12 @@ class Game(Tunable):
     def best_predictions(self, y: Array, x: Any) -> Array:
         """The best comparator's predictions on encoded outcomes, which `hindsight` calls."""
 
+    def sweep_first(self, status: Int[Array, ""], rounds: Int[Array, ""]) -> "Strategy":
+        """For `padded`: the sweep of the game that ends after `rounds`, in full-length arrays."""
+        if self.horizon is not None:
+            raise TypeError(f"a {type(self).__name__} game cannot be padded")
+        return self.sweep(status)
+
     def coefficients(self, rules: Any) -> Any:
         """The papers' objects by name, read off the game's solved rules."""
         return rules.rounds

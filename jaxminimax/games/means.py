@@ -14,10 +14,12 @@ def round_numbers(horizon: int, dtype: Any) -> Float[Array, " T"]:
     return jnp.arange(1, horizon + 1, dtype=dtype)
 
 
-def alphas(horizon: int, dtype: Any) -> Float[Array, " T"]:
-    """alpha_t, at index `t - 1`."""
-    last = Total.of(jnp.zeros((), dtype))
-    return sweep(alpha_step, last, round_numbers(horizon, dtype), reverse=True)[1]
+def alphas(horizon: int, dtype: Any, rounds: Array | None = None) -> Float[Array, " T"]:
+    """alpha_t, at index `t - 1`. If the game ends after `rounds`, the later ones are zero."""
+    last, t = Total.of(jnp.zeros((), dtype)), round_numbers(horizon, dtype)
+    if rounds is not None:
+        t = jnp.where(t <= rounds.astype(dtype), t, jnp.inf)
+    return sweep(alpha_step, last, t, reverse=True)[1]
 
 
 def surprise(t: Array, total: Array, y: Array) -> Array:

@@ -96,6 +96,9 @@ class Simplex(Game):
         return first_fault((weight is None or is_positive_definite(weight), BAD_WEIGHT))
 
     def sweep(self, status: Int[Array, ""]) -> Strategy:
+        return self.sweep_first(status, None)
+
+    def sweep_first(self, status: Int[Array, ""], rounds: Int[Array, ""] | None) -> Strategy:
         if self.weight is None:
             root, centre = None, jnp.full(self.dim, 1 / self.dim, jnp.result_type(float))
             distances = 1 - centre
@@ -107,10 +110,10 @@ class Simplex(Game):
             metric = dot(root.T, root)
             centre = enclosing_centre(metric)
             distances = squared_distances(metric, centre)
-        alpha = alphas(self.horizon, centre.dtype)
-        rounds = _Row(round_numbers(self.horizon, centre.dtype), alpha)
+        alpha = alphas(self.horizon, centre.dtype, rounds)
+        rows = _Row(round_numbers(self.horizon, centre.dtype), alpha)
         value = jnp.max(distances) * jnp.sum(alpha)
-        return Strategy(self, value, status, SimplexRules(rounds, root, centre, distances))
+        return Strategy(self, value, status, SimplexRules(rows, root, centre, distances))
 
     def best_predictions(self, y: Array, x: Any) -> Array:
         return mean_path(y)

@@ -7,9 +7,20 @@ from jaxminimax.games.mixing import Experts, Mixture
 from jaxminimax.games.regression import Regression
 from jaxminimax.games.simplex import Simplex
 from jaxminimax.games.tracking import Banded, Bounded, Innovations, Smooth, StateSpace, Tracking
+from jaxminimax.games.tracking.clipped import Clipped
 
 # These names and the classes' field names are part of the file format.
-_GAMES = (Ball, Delayed, DriftingRegression, Experts, Mixture, Regression, Simplex, Tracking)
+_GAMES = (
+    Ball,
+    Clipped,
+    Delayed,
+    DriftingRegression,
+    Experts,
+    Mixture,
+    Regression,
+    Simplex,
+    Tracking,
+)
 _PARTS = (Banded, Bounded, Innovations, Smooth, StateSpace)
 CLASSES: dict[str, type] = {cls.__name__: cls for cls in _GAMES + _PARTS}
 

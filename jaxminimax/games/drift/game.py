@@ -37,6 +37,7 @@ from jaxminimax.games.levels import as_outcomes
 from jaxminimax.games.ranges import TAIL, USUAL_POINTS, Range, between, least_positive, or_one
 from jaxminimax.games.records import State
 from jaxminimax.games.regression.faults import BAD_DESIGN, BAD_ROW_WEIGHTS
+from jaxminimax.games.regression.labels import with_first_rows
 from jaxminimax.games.regression.leader import LinearComparators
 from jaxminimax.games.regression.stream import presence
 from jaxminimax.games.status import (
@@ -221,6 +222,11 @@ class DriftingRegression(Game):
         gains, unit, fault = gains_of(self._penalty(), self.design, weights, self.elapsed)
         rules = fixed.fixed_rules(gains, unit, weights, *options)
         return rules.strategy(self, first_fault(status, self.check_hindsight(None), fault))
+
+    def sweep_first(self, status: Int[Array, ""], rounds: Int[Array, ""]) -> Strategy:
+        if self.design is None:
+            return self.sweep(status)
+        return with_first_rows(self, self._row_weights(self.design), rounds).sweep(status)
 
     def is_exact(self, rules: Any) -> Bool[Array, ""]:
         return jnp.array(False) if self.design is None else never_clips(rules)

@@ -50,14 +50,7 @@ class Hedge(NamedTuple):
         return self.gaps.value / math.log(max(len(self.behind), 2))
 
     def weights(self, prior: Weights, present: Bool[Array, " n"] | None = None) -> Weights:
-        """They sum to 1 over those `present`. With nobody there they are all zero."""
-        behind = self.behind
-        if present is not None:
-            least = jnp.min(jnp.where(present, behind, jnp.max(behind)))
-            behind, prior = jnp.where(present, behind - least, 0), jnp.where(present, prior, 0)
-        shares = prior * _decay(behind, self.temperature)
-        total = jnp.sum(shares)
-        return shares / jnp.where(total > 0, total, 1)
+        return exponential_weights(prior, self.behind, self.temperature, present)
 
     def after(self, prior: Weights, loss: Array, losses: Weights) -> tuple["Hedge", Array, Array]:
         """The state after a round's losses, the round's gap, and the rise of the least loss."""
@@ -77,6 +70,18 @@ class Hedge(NamedTuple):
     def allowances(self, prior: Weights) -> Weights:
         """The most that each of those can be."""
         return -self.temperature * jnp.log(prior)
+
+
+def exponential_weights(
+    prior: Weights, behind: Weights, h: Array, present: Bool[Array, " n"] | None = None
+) -> Weights:
+    """They sum to 1 over those `present`. With nobody there they are all zero."""
+    if present is not None:
+        least = jnp.min(jnp.where(present, behind, jnp.max(behind)))
+        behind, prior = jnp.where(present, behind - least, 0), jnp.where(present, prior, 0)
+    shares = prior * _decay(behind, h)
+    total = jnp.sum(shares)
+    return shares / jnp.where(total > 0, total, 1)
 
 
 def weighted_mean(weights: Weights, predictions: Float[Array, "n ..."]) -> Array:

@@ -27,7 +27,12 @@ from jaxminimax.games.regression.faults import (
 )
 from jaxminimax.games.regression.fixed import BoxRules
 from jaxminimax.games.regression.hinted import HintedRules
-from jaxminimax.games.regression.labels import check_offset, checked_features, known
+from jaxminimax.games.regression.labels import (
+    check_offset,
+    checked_features,
+    known,
+    with_first_rows,
+)
 from jaxminimax.games.regression.leader import LeastSquares, LinearComparators
 from jaxminimax.games.regression.rank import check_resolvable
 from jaxminimax.games.regression.stream import presence
@@ -182,6 +187,11 @@ class Regression(Game):
         else:
             rules = BudgetedRules(*given, inverse_root(self.first_precision()).T)
         return Strategy(self, jnp.full_like(self.ridge, jnp.inf), status, rules)
+
+    def sweep_first(self, status: Int[Array, ""], rounds: Int[Array, ""]) -> Strategy:
+        if self.design is None:
+            return self.sweep(status)
+        return with_first_rows(self, self.row_weights(self.design), rounds).sweep(status)
 
     def coefficients(self, rules: Any) -> Any:
         """With no design and no budget, nothing is known before the features."""

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -96,6 +97,12 @@ def perfect_fit_slack(loss: Array, squares: Array) -> Array:
 def at_least_zero(loss: Array) -> Array:
     """A perfect fit's loss may round below zero. Unlike `maximum`, this keeps the slope at zero."""
     return jnp.where(loss < 0, 0, loss)
+
+
+def with_first_rows(game: Any, weights: Float[Array, " T"], rounds: Array) -> Any:
+    """The game with these weights on its first rows, and none on the rest."""
+    weights = jnp.where(jnp.arange(len(weights), dtype=rounds.dtype) < rounds, weights, 0)
+    return eqx.tree_at(lambda game: game.weights, game, weights, is_leaf=lambda leaf: leaf is None)
 
 
 def check_offset(offset: Array, y: Array) -> None:

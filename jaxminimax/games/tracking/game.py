@@ -174,6 +174,21 @@ class Tracking(Description):
         assert isinstance(penalty, Array) and isinstance(domain, Array)
         return solve_dense(self, status, penalty, domain, min([len(domain), *depths]))
 
+    def sweep_first(self, status: Int[Array, ""], rounds: Int[Array, ""]) -> Strategy:
+        penalty, domain = self.penalty, self.domain
+        if self.horizon is None:
+            return self.sweep(status)
+        if not isinstance(penalty, Smooth | StateSpace) or not isinstance(
+            domain, Bounded | Innovations
+        ):
+            raise TypeError("a game with a matrix or Banded part cannot be padded")
+        later = jnp.arange(self.horizon, dtype=rounds.dtype) >= rounds
+        missing, elapsed = later if self.missing is None else later | self.missing, self.elapsed
+        if isinstance(penalty, Smooth) and penalty.order and penalty.ends == "zero":
+            # The gaps take no time, or they would put off the zero end.
+            elapsed = jnp.where(later, 0, jnp.ones_like(self.lam) if elapsed is None else elapsed)
+        return dataclasses.replace(self, missing=missing, elapsed=elapsed).sweep(status)
+
     def best_predictions(self, y: Array, x: Any) -> Array:
         penalty, lam = self.penalty, self.lam
         if isinstance(penalty, Banded):
