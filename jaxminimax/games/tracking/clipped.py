@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxminimax.games.arrays import check_count
-from jaxminimax.games.contract import Game, Learner, Strategy
+from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.elimination import ratio
 from jaxminimax.games.records import Entry, State
 from jaxminimax.games.rules import Domain, Law, Rules
@@ -21,12 +21,13 @@ from jaxminimax.games.tracking.game import Tracking
 from jaxminimax.games.tracking.induction import Grid, Stage, Tables, induct
 from jaxminimax.games.tracking.kalman import Estimate, restored_anchor
 from jaxminimax.games.tracking.signals import Signals
+from jaxminimax.games.wrapper import Wrapper
 
 # On the horizon times the grid. The strategy holds four tables of that size.
 _TABLE_LIMIT = 2**24
 
 
-class Clipped(Game):
+class Clipped(Wrapper):
     """A scalar tracking game, solved by backward induction over a grid of its one state.
 
     Where a prediction can leave the domain, `Tracking`'s linear strategy is not minimax. This one
@@ -63,6 +64,9 @@ class Clipped(Game):
     def horizon(self) -> int | None:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self.game.horizon
 
+    def inner(self) -> Game:
+        return self.game
+
     @property
     def outcome_shape(self) -> tuple[()]:
         return ()
@@ -85,20 +89,11 @@ class Clipped(Game):
     def best_predictions(self, y: Array, x: Any) -> Array:
         return self.game.best_predictions(y, x)
 
-    def check_hindsight(self, x: Array | None) -> Int[Array, ""]:
-        return self.game.check_hindsight(x)
-
-    def check_path(self, path: Array, y: Array) -> Int[Array, ""]:
-        return self.game.check_path(path, y)
+    def encode(self, y: Array) -> tuple[Array, Int[Array, ""]]:
+        return Game.encode(self, y)  # Only scalars, unlike the inner game.
 
     def ignores_level(self) -> bool:
         return self.game.ignores_level()
-
-    def leader(self) -> Learner:
-        return self.game.leader()
-
-    def admit(self, t: Array, y: Array, chosen: bool) -> tuple[Array, Int[Array, ""]]:
-        return self.game.admit(t, y, chosen)
 
 
 def _obstacle(game: Tracking, grid: int) -> str | None:
