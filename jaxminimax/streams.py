@@ -8,9 +8,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxminimax.games.arrays import as_argument, as_array, check_count, optional_float
+from jaxminimax.games.arrays import Numbers, as_argument, as_array, check_count, optional_float
 from jaxminimax.games.contract import Strategy
 from jaxminimax.games.levels import Origin
 from jaxminimax.games.records import Result, State
@@ -26,7 +26,7 @@ def advance(strategy: Strategy, state: State, y: Array, x: Any, skip: Array | No
     return choose(skip, state, strategy.update(state, y, x))
 
 
-def as_flags(name: str, flags: ArrayLike | None, length: int) -> Bool[Array, " n"] | None:
+def as_flags(name: str, flags: Numbers | None, length: int) -> Bool[Array, " n"] | None:
     """`flags` as `length` booleans, or an error that names them."""
     if flags is None:
         return None
@@ -68,7 +68,7 @@ class Streams:
     shape: tuple[int, ...] = dataclasses.field(metadata={"static": True})
 
     @classmethod
-    def start(cls, strategy: Strategy, y: ArrayLike) -> "Streams":
+    def start(cls, strategy: Strategy, y: Numbers) -> "Streams":
         """New streams, one for each row of `y`, which gives only a shape and a dtype."""
         if not isinstance(strategy, Strategy):
             raise TypeError(f"Streams.start takes a solved game, got {type(strategy).__name__}")
@@ -89,12 +89,12 @@ class Streams:
         """Each stream's `Status`."""
         return self.state.status
 
-    def predict(self, x: ArrayLike | None = None) -> Float[Array, "n ..."]:
+    def predict(self, x: Numbers | None = None) -> Float[Array, "n ..."]:
         """Each stream's next prediction. `x` has a row for each: elapsed time, or features."""
         return _predict(self, optional_float(x))
 
     def update(
-        self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
+        self, y: Numbers, x: Numbers | None = None, *, skip: Numbers | None = None
     ) -> "Streams":
         """The streams after one tick.
 
@@ -110,7 +110,7 @@ class Streams:
         return self._holding(origin.kept_in(state))
 
     def step(
-        self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
+        self, y: Numbers, x: Numbers | None = None, *, skip: Numbers | None = None
     ) -> tuple[Float[Array, "n ..."], "Streams"]:
         """`predict`, then `update`, in one call."""
         skip = self._flags("skip", skip)
@@ -119,7 +119,7 @@ class Streams:
         return origin.restored(predictions), self._holding(origin.kept_in(state))
 
     def play(
-        self, y: ArrayLike, x: ArrayLike | None = None, *, skip: ArrayLike | None = None
+        self, y: Numbers, x: Numbers | None = None, *, skip: Numbers | None = None
     ) -> tuple[Float[Array, "T n ..."], "Streams"]:
         """Many ticks of `step` in one call. Every array has a leading axis of ticks."""
         y, x, skip = as_argument(y), optional_float(x), None if skip is None else as_array(skip)
@@ -132,7 +132,7 @@ class Streams:
         predictions, state = _play(self._holding(origin.state), origin.y, x, skip)
         return origin.restored(predictions), self._holding(origin.kept_in(state))
 
-    def reset(self, which: ArrayLike) -> "Streams":
+    def reset(self, which: Numbers) -> "Streams":
         """Starts again the streams where `which` is true. Shapes stay, so nothing recompiles."""
         return self._holding(_reset(self, self._flags("which", which)))
 
@@ -152,7 +152,7 @@ class Streams:
         new = _start(self.strategy, self._zeros(check_count("newcomers", newcomers, 0)))
         return self._holding(_concatenate(self.state, _alike(new, self).state))
 
-    def select(self, which: ArrayLike) -> "Streams":
+    def select(self, which: Numbers) -> "Streams":
         """Only some of the streams, chosen on the host by indices or by a mask."""
         rows = np.arange(len(self))[np.atleast_1d(which) if np.size(which) else slice(0)]
         strategy = _take(self.strategy, rows) if self.strategy.status.ndim else self.strategy
@@ -163,7 +163,7 @@ class Streams:
         return _result(self)
 
     def export(
-        self, *, x: ArrayLike | None = None, skip: bool = False, **options: Any
+        self, *, x: Numbers | None = None, skip: bool = False, **options: Any
     ) -> "tuple[jax.export.Exported, dict[str, Array]]":
         """`step` as a program that can be serialised and run with JAX alone, and its first state.
 
@@ -185,7 +185,7 @@ class Streams:
         state, y = named_arrays(self.state), self._zeros(len(self))
         return jax.export.export(jax.jit(step), **options)(state, y, **given), state
 
-    def _flags(self, name: str, flags: ArrayLike | None) -> Array | None:
+    def _flags(self, name: str, flags: Numbers | None) -> Array | None:
         return None if flags is None else as_flags(name, flags, len(self))
 
     def _holding(self, state: State) -> "Streams":

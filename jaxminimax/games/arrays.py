@@ -1,13 +1,16 @@
 """Turning what users pass into arrays of the right dtype."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
 from jaxminimax.games.status import is_concrete
+
+Numbers = ArrayLike | Sequence[Any]  # What users may pass for an array.
 
 _PLAIN = (float, int, np.float32, np.float64, np.ndarray)
 

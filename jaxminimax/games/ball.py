@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.algebra import squared_norm
-from jaxminimax.games.arrays import as_float, check_count, is_positive
+from jaxminimax.games.arrays import Numbers, as_float, check_count, is_positive
 from jaxminimax.games.comparators import Comparators, WeightedComparators, largest_stretch
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.matrices import (
@@ -73,11 +73,11 @@ class Ball(Game):
         self,
         horizon: int,
         dim: int,
-        weight: ArrayLike | list | None = None,
+        weight: Numbers | None = None,
         *,
-        radius: ArrayLike = 1.0,
-        centre: ArrayLike = 0.0,
-        axes: ArrayLike | None = None,
+        radius: Numbers = 1.0,
+        centre: Numbers = 0.0,
+        axes: Numbers | None = None,
     ) -> None:
         self.horizon = check_count("horizon", horizon, 1)
         self.dim = check_count("dim", dim, 1)

@@ -8,9 +8,9 @@ import jax
 import jax.core
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxminimax.games.arrays import as_argument, as_array, float_dtype
+from jaxminimax.games.arrays import Numbers, as_argument, as_array, float_dtype
 from jaxminimax.games.comparators import Comparators
 from jaxminimax.games.levels import Origin, from_zero
 from jaxminimax.games.records import Result, State, in_dtype_of
@@ -163,7 +163,7 @@ class Strategy(eqx.Module):
         """The papers' objects by name. Index `t - 1` belongs to round `t`."""
         return self.game.coefficients(self.rules)
 
-    def init(self, y: ArrayLike) -> State:
+    def init(self, y: Numbers) -> State:
         """The state before the first round. `y` gives only the shape and dtype of an outcome."""
         return _init(self, as_array(y))
 
@@ -173,7 +173,7 @@ class Strategy(eqx.Module):
         raise_if_known(status)
         return prediction
 
-    def update(self, state: State, y: ArrayLike, x: Any = None) -> State:
+    def update(self, state: State, y: Numbers, x: Any = None) -> State:
         """The state once the round's outcome `y` is revealed."""
         origin = Origin(self, state, y, rounds=False)
         state = _update(self, origin.state, origin.y, _revealed(x))
@@ -252,7 +252,7 @@ def _value_to_go(strategy: Strategy, state: State) -> Array:
     return poison(remaining + (ledger.identity.value - ledger.loss.value), state.status)
 
 
-def encoded(game: Game, y: ArrayLike) -> Array:
+def encoded(game: Game, y: Numbers) -> Array:
     """An outcome as floats. A class label becomes a vertex."""
     y, status = game.encode(as_array(y))
     raise_if_known(status)

@@ -8,14 +8,14 @@ import jax.core
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxminimax.games.algebra import along, dot, outer
-from jaxminimax.games.arrays import as_float
+from jaxminimax.games.arrays import Numbers, as_float
 from jaxminimax.games.status import is_concrete
 
 
-def as_square(name: str, value: ArrayLike | list, dim: int) -> Float[Array, "d d"]:
+def as_square(name: str, value: Numbers, dim: int) -> Float[Array, "d d"]:
     """A `(dim, dim)` matrix, given in full, by its diagonal, or as a multiple of the identity."""
     array = as_float(value)
     if array.shape == (dim, dim):

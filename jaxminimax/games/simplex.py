@@ -6,10 +6,17 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.algebra import dot, squared_norm
-from jaxminimax.games.arrays import as_float, check_count, float_dtype, is_positive, optional_float
+from jaxminimax.games.arrays import (
+    Numbers,
+    as_float,
+    check_count,
+    float_dtype,
+    is_positive,
+    optional_float,
+)
 from jaxminimax.games.comparators import Comparators, WeightedComparators, largest_stretch
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.enclosing import diagonal_centre, enclosing_centre, squared_distances
@@ -66,7 +73,7 @@ class Simplex(Game):
     dim: int = eqx.field(static=True)
     weight: Float[Array, "K *K"] | None
 
-    def __init__(self, horizon: int, dim: int, weight: ArrayLike | list | None = None) -> None:
+    def __init__(self, horizon: int, dim: int, weight: Numbers | None = None) -> None:
         self.horizon = check_count("horizon", horizon, 1)
         self.dim = check_count("dim", dim, 2)
         given = optional_float(weight)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxminimax.games.algebra import safe_sqrt, squared_norm
-from jaxminimax.games.arrays import as_float
+from jaxminimax.games.arrays import Numbers, as_float
 from jaxminimax.games.rules import Law
 from jaxminimax.games.trees import widest
 
@@ -20,7 +20,7 @@ class SingleShot(NamedTuple):
     clipped: Bool[Array, ""]
 
 
-def single_shot(alpha: ArrayLike, b: ArrayLike) -> SingleShot:
+def single_shot(alpha: Numbers, b: Numbers) -> SingleShot:
     """Solves `min_a max_{|y| <= 1} |a - y|^2 + (alpha - 1) |y|^2 + 2 b'y`.
 
     With `q = b / (1 - min(alpha, 0))`, the move is `q` and the value is `b'q + max(alpha, 0)`.

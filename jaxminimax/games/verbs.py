@@ -5,9 +5,16 @@ from typing import Any
 import jax
 import jax.core
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, Bool, Float
 
-from jaxminimax.games.arrays import as_argument, as_array, as_float, check_rows, optional_float
+from jaxminimax.games.arrays import (
+    Numbers,
+    as_argument,
+    as_array,
+    as_float,
+    check_rows,
+    optional_float,
+)
 from jaxminimax.games.contract import Game, Strategy, check_fits, status_of
 from jaxminimax.games.levels import Origin, as_outcomes, check_bends, is_coarse, less_level
 from jaxminimax.games.records import Result, State, in_dtype_of
@@ -32,7 +39,7 @@ def solve(game: Game) -> Strategy:
 
 
 def play(
-    strategy: Strategy | Game, y: ArrayLike, x: Any = None, *, state: State | None = None
+    strategy: Strategy | Game, y: Numbers, x: Any = None, *, state: State | None = None
 ) -> Result:
     """Predicts each outcome from those before it, and scores the game.
 
@@ -70,7 +77,7 @@ def play(
     return result
 
 
-def hindsight(game: Game | Strategy, y: ArrayLike, x: Any = None) -> Array:
+def hindsight(game: Game | Strategy, y: Numbers, x: Any = None) -> Array:
     """The best comparator's predictions, chosen with all of `y` in view."""
     game = as_game(game)
     game.check_given(x)
@@ -81,7 +88,7 @@ def hindsight(game: Game | Strategy, y: ArrayLike, x: Any = None) -> Array:
 
 
 def regret(
-    game: Game | Strategy, predictions: ArrayLike, y: ArrayLike, x: Any = None
+    game: Game | Strategy, predictions: Numbers, y: Numbers, x: Any = None
 ) -> Float[Array, ""]:
     """The loss of anybody's predictions, less the best comparator's, over the scored rounds."""
     game = as_game(game)

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jaxtyping import ArrayLike
 
-from jaxminimax.games.arrays import as_argument, check_count, optional_float
+from jaxminimax.games.arrays import Numbers, as_argument, check_count, optional_float
 from jaxminimax.games.contract import Game
 from jaxminimax.games.levels import as_outcomes, check_bends, less_level
 from jaxminimax.games.status import is_concrete, raise_if_known
@@ -22,8 +21,8 @@ from jaxminimax.tuning.scalar import search
 
 def tune(
     game: Game,
-    y: ArrayLike,
-    x: ArrayLike | None = None,
+    y: Numbers,
+    x: Numbers | None = None,
     *,
     objective: Objective = "loss",
     free: Free | None = None,

@@ -7,10 +7,11 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.algebra import along
 from jaxminimax.games.arrays import (
+    Numbers,
     as_array,
     as_float,
     check_count,
@@ -116,19 +117,19 @@ class DriftingRegression(Game):
 
     def __init__(
         self,
-        design: ArrayLike | list | None,
-        lam: ArrayLike | list,
+        design: Numbers | None,
+        lam: Numbers,
         *,
-        ridge: ArrayLike = 1e-4,
-        scale: ArrayLike | list | None = None,
+        ridge: Numbers = 1e-4,
+        scale: Numbers | None = None,
         domain: Bounded | Innovations | None = None,
-        bound: ArrayLike | list = 1.0,
+        bound: Numbers = 1.0,
         warmup: int | None = None,
         dim: int | None = None,
-        weights: ArrayLike | list | None = None,
-        missing: ArrayLike | list | Literal[False] | None = None,
+        weights: Numbers | None = None,
+        missing: Numbers | Literal[False] | None = None,
         times: Any = None,
-        elapsed: ArrayLike | list | None = None,
+        elapsed: Numbers | None = None,
         columns: str | Sequence[str] = (),
         gapless: bool = False,
     ) -> None:
@@ -195,7 +196,7 @@ class DriftingRegression(Game):
             raise TypeError("the state is not that of a DriftingRegression's own strategy")
         return _coefficients_now(state)
 
-    def coefficient_path(self, y: ArrayLike, x: ArrayLike | None = None) -> Float[Array, "T d ..."]:
+    def coefficient_path(self, y: Numbers, x: Numbers | None = None) -> Float[Array, "T d ..."]:
         """The best comparator's coefficients in each round, chosen with all of `y` in view."""
         path, status = _coefficient_path(self, as_outcomes(y), optional_float(x))
         raise_if_known(status)

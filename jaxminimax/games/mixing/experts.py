@@ -5,10 +5,10 @@ from typing import Any, ClassVar, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.algebra import along, squared_norm
-from jaxminimax.games.arrays import as_float, check_count, is_size
+from jaxminimax.games.arrays import Numbers, as_float, check_count, is_size
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.mixing.hedge import (
     Hedge,
@@ -67,10 +67,10 @@ class Experts(Game):
     def __init__(
         self,
         n: int,
-        prior: ArrayLike | list | None = None,
+        prior: Numbers | None = None,
         *,
         warmup: int = 0,
-        bound: ArrayLike = 1.0,
+        bound: Numbers = 1.0,
     ) -> None:
         self.n, self.warmup = check_count("n", n, 1), check_count("warmup", warmup, 0)
         self.prior, self.bound = as_prior(prior, self.n), as_float(bound)

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.algebra import along
-from jaxminimax.games.arrays import as_float
+from jaxminimax.games.arrays import Numbers, as_float
 from jaxminimax.games.records import Ledger
 from jaxminimax.games.status import Status, first_fault
 from jaxminimax.scans import Total
@@ -101,7 +101,7 @@ def bound_on_gaps(ledger: Ledger, allowance: Array, correction: Array) -> Float[
     return ledger.identity.value + (allowance - correction) + rounding
 
 
-def as_prior(prior: ArrayLike | list | None, count: int) -> Weights:
+def as_prior(prior: Numbers | None, count: int) -> Weights:
     """`count` weights, by default equal."""
     weights = as_float([1.0] * count if prior is None else prior)
     if weights.shape != (count,):

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
+from jaxminimax.games.arrays import Numbers
 from jaxminimax.games.contract import Game, Strategy
 from jaxminimax.games.delay import Delayed
 from jaxminimax.games.mixing.experts import Weighing
@@ -36,7 +37,7 @@ UNLIKE_MEMBERS = Status.define(
 )
 
 
-def mix(bank: Strategy | Sequence[Strategy], prior: ArrayLike | list | None = None) -> Weighing:
+def mix(bank: Strategy | Sequence[Strategy], prior: Numbers | None = None) -> Weighing:
     """One strategy that plays them all, and predicts their mean under the weights of `Experts`.
 
     That chooses a λ, say, as the rounds go by, and keeps a guarantee. The result's comparator is
@@ -78,7 +79,7 @@ class Mixture(Wrapper):
     count: int = eqx.field(static=True)
     horizon: int | None = eqx.field(static=True, init=False)
 
-    def __init__(self, members: Game, prior: ArrayLike | list | None, count: int) -> None:
+    def __init__(self, members: Game, prior: Numbers | None, count: int) -> None:
         if isinstance(members, Delayed):
             raise ValueError("the weights would learn from labels early: use delayed(mix(bank), k)")
         self.members, self.prior = members, as_prior(prior, count)

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxminimax.games.algebra import along, dot
-from jaxminimax.games.arrays import as_float, check_count, is_size, optional_float
+from jaxminimax.games.arrays import Numbers, as_float, check_count, is_size, optional_float
 from jaxminimax.games.contract import Game, Learner, Strategy
 from jaxminimax.games.coordinates import over_coordinates
 from jaxminimax.games.matrices import as_square, identity_like, inverse_root, is_positive_definite
@@ -90,17 +90,17 @@ class Regression(Game):
 
     def __init__(
         self,
-        design: ArrayLike | None,
-        bound: ArrayLike = 1.0,
-        ridge: ArrayLike = 0.0,
+        design: Numbers | None,
+        bound: Numbers = 1.0,
+        ridge: Numbers = 0.0,
         *,
-        weights: ArrayLike | None = None,
-        offset: ArrayLike = 0.0,
+        weights: Numbers | None = None,
+        offset: Numbers = 0.0,
         warmup: int = 0,
         clip: bool = False,
         domain: Literal["box", "ellipse"] = "box",
         dim: int | None = None,
-        budget: ArrayLike | None = None,
+        budget: Numbers | None = None,
     ) -> None:
         self.bound, self.ridge, self.offset = as_float(bound), as_float(ridge), as_float(offset)
         self.weights = optional_float(weights)

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxminimax.games.algebra import dot, outer, squared_norm
-from jaxminimax.games.arrays import as_float, optional_float
+from jaxminimax.games.arrays import Numbers, as_float, optional_float
 from jaxminimax.games.comparators import Comparators
 from jaxminimax.games.regression.labels import checked_features
 from jaxminimax.games.trees import cast
@@ -71,7 +71,7 @@ class LeastSquares(eqx.Module):
     ridge: Float[Array, ""]
     looks_ahead: bool = eqx.field(static=True)
 
-    def init(self, y: ArrayLike) -> Fit:
+    def init(self, y: Numbers) -> Fit:
         zero = jnp.zeros_like(as_float(y))
         eye, ridge = jnp.eye(self.family.dim, dtype=zero.dtype), self.ridge.astype(zero.dtype)
         root = jnp.where(ridge == 0, 0, eye / jnp.sqrt(jnp.where(ridge == 0, 1, ridge)))
@@ -86,7 +86,7 @@ class LeastSquares(eqx.Module):
         is_new = _novelty(state, features)[0] & (weight > 0)
         return offset + jnp.where(is_new, 0, move / (1 + leverage))
 
-    def update(self, state: Fit, y: ArrayLike, x: Any = None) -> Fit:
+    def update(self, state: Fit, y: Numbers, x: Any = None) -> Fit:
         t, theta, root, unseen = state
         features, offset, weight = cast(self.family, theta.dtype).row(t, x)
         y = as_float(y).astype(theta.dtype)

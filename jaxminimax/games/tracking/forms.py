@@ -5,9 +5,9 @@ from typing import Literal, Self
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
-from jaxminimax.games.arrays import as_float, check_count, optional_float
+from jaxminimax.games.arrays import Numbers, as_float, check_count, optional_float
 from jaxminimax.games.status import is_concrete
 from jaxminimax.games.tracking import parts
 
@@ -70,10 +70,10 @@ class StateSpace(eqx.Module):
 
     def __init__(
         self,
-        transition: ArrayLike | list,
-        observation: ArrayLike | list,
-        noise: ArrayLike | list,
-        start: ArrayLike | list | None = None,
+        transition: Numbers,
+        observation: Numbers,
+        noise: Numbers,
+        start: Numbers | None = None,
     ) -> None:
         self.transition, self.observation = as_float(transition), as_float(observation)
         self.noise, self.start = as_float(noise), optional_float(start)
@@ -91,21 +91,19 @@ class StateSpace(eqx.Module):
             raise ValueError(f"start must have shape ({n},), got {self.start.shape}")
 
     @classmethod
-    def level(cls, noise: ArrayLike = 1.0) -> Self:
+    def level(cls, noise: Numbers = 1.0) -> Self:
         """A level that wanders, by steps of variance `noise`."""
         return cls(*parts.level(noise))
 
     @classmethod
     def trend(
-        cls, noise: ArrayLike = 1.0, slope_noise: ArrayLike = 0.01, damping: ArrayLike = 1.0
+        cls, noise: Numbers = 1.0, slope_noise: Numbers = 0.01, damping: Numbers = 1.0
     ) -> Self:
         """A level and its slope, which each round is multiplied by `damping`."""
         return cls(*parts.trend(noise, slope_noise, damping))
 
     @classmethod
-    def seasonal(
-        cls, period: ArrayLike, harmonics: int | None = None, noise: ArrayLike = 0.01
-    ) -> Self:
+    def seasonal(cls, period: Numbers, harmonics: int | None = None, noise: Numbers = 0.01) -> Self:
         """A pattern that repeats every `period` rounds, and averages zero.
 
         By default each round of the period has its own effect. With `harmonics` the pattern is
@@ -116,7 +114,7 @@ class StateSpace(eqx.Module):
         return cls(*parts.waves(period, harmonics, noise))
 
     @classmethod
-    def autoregressive(cls, coefficients: ArrayLike | list, noise: ArrayLike = 1.0) -> Self:
+    def autoregressive(cls, coefficients: Numbers, noise: Numbers = 1.0) -> Self:
         """A deviation that is `coefficients` times its last values, the latest first."""
         return cls(*parts.autoregression(coefficients, noise))
 
@@ -143,13 +141,13 @@ class Banded(eqx.Module):
 
     rows: Float[Array, "*T bands"]
 
-    def __init__(self, rows: ArrayLike | list) -> None:
+    def __init__(self, rows: Numbers) -> None:
         self.rows = as_float(rows)
         if self.rows.ndim not in (1, 2) or not self.rows.size:
             raise ValueError(f"rows must have shape (T, k + 1) or (k + 1,), got {self.rows.shape}")
 
     @classmethod
-    def from_dense(cls, matrix: ArrayLike | list, bandwidth: int | None = None) -> Self:
+    def from_dense(cls, matrix: Numbers, bandwidth: int | None = None) -> Self:
         """Reads a matrix's lower triangle. Under tracing, say how many bands lie below the main."""
         matrix = as_float(matrix)
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
@@ -194,7 +192,7 @@ class Innovations(eqx.Module):
 
     scale: Float[Array, "*n"]
 
-    def __init__(self, scale: ArrayLike | list) -> None:
+    def __init__(self, scale: Numbers) -> None:
         self.scale = as_float(scale)
         if self.scale.ndim > 1:
             raise ValueError(f"scale must be a scalar or a vector, got shape {self.scale.shape}")

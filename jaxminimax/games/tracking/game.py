@@ -7,10 +7,11 @@ import equinox as eqx
 import jax
 import jax.core
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Bool, Int
+from jaxtyping import Array, Bool, Int
 
 from jaxminimax.games.algebra import along
 from jaxminimax.games.arrays import (
+    Numbers,
     as_array,
     as_float,
     check_count,
@@ -99,15 +100,15 @@ class Tracking(Description):
     def __init__(
         self,
         horizon: int | None,
-        lam: ArrayLike,
-        penalty: Penalty | ArrayLike = _LEVEL_CHANGES,
-        domain: Domain | ArrayLike = _BOUNDED_CHANGES,
-        bound: ArrayLike = 1.0,
+        lam: Numbers,
+        penalty: Penalty | Numbers = _LEVEL_CHANGES,
+        domain: Domain | Numbers = _BOUNDED_CHANGES,
+        bound: Numbers = 1.0,
         *,
         warmup: int | None = None,
-        missing: ArrayLike | Literal[False] | None = None,
+        missing: Numbers | Literal[False] | None = None,
         times: Any = None,
-        elapsed: ArrayLike | None = None,
+        elapsed: Numbers | None = None,
         gapless: bool = False,
     ) -> None:
         if times is not None and elapsed is not None:
@@ -124,7 +125,7 @@ class Tracking(Description):
         check_shapes(self)
 
     @classmethod
-    def vanilla(cls, horizon: int, lam: ArrayLike, bound: ArrayLike = 1.0) -> Self:
+    def vanilla(cls, horizon: int, lam: Numbers, bound: Numbers = 1.0) -> Self:
         """The published game: first differences, zero ends, and `|y_t| <= bound`.
 
         Its strategy shrinks towards zero, so it suits only series that are centred by nature.

@@ -3,8 +3,9 @@
 from typing import Any
 
 import equinox as eqx
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array
 
+from jaxminimax.games.arrays import Numbers
 from jaxminimax.games.contract import Learner, Strategy
 from jaxminimax.games.records import State, in_dtype_of
 from jaxminimax.games.rollout import next_row
@@ -30,7 +31,7 @@ class InnerFilter(eqx.Module):
 
     strategy: Strategy
 
-    def init(self, y: ArrayLike) -> State:
+    def init(self, y: Numbers) -> State:
         return self.strategy.init(y)
 
     def predict(self, state: State, x: Any = None) -> Array:
@@ -39,5 +40,5 @@ class InnerFilter(eqx.Module):
         # A preview takes the outcome to be zero, so its innovation is minus the prediction.
         return poison(-rules.preview(row, state.memory).innovation, status)
 
-    def update(self, state: State, y: ArrayLike, x: Any = None) -> State:
+    def update(self, state: State, y: Numbers, x: Any = None) -> State:
         return self.strategy.update(state, y, x)

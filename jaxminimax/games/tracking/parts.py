@@ -4,31 +4,30 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import ArrayLike
 
-from jaxminimax.games.arrays import as_float, check_count
+from jaxminimax.games.arrays import Numbers, as_float, check_count
 from jaxminimax.games.status import is_concrete
 
 Part = tuple[Any, Any, Any]
 
 
-def level(noise: ArrayLike) -> Part:
+def level(noise: Numbers) -> Part:
     return [[1.0]], [1.0], [_scalar("noise", noise)]
 
 
-def trend(noise: ArrayLike, slope_noise: ArrayLike, damping: ArrayLike) -> Part:
+def trend(noise: Numbers, slope_noise: Numbers, damping: Numbers) -> Part:
     noises = [_scalar("noise", noise), _scalar("slope_noise", slope_noise)]
     return [[1.0, 1.0], [0.0, _scalar("damping", damping)]], [1.0, 0.0], noises
 
 
-def dummies(period: Any, noise: ArrayLike) -> Part:
+def dummies(period: Any, noise: Numbers) -> Part:
     """The effects of a whole period sum to noise, which is an autoregression."""
     if not is_concrete(period) or _scalar("period", period) % 1:
         raise ValueError(f"a period that is not a known whole number needs harmonics, got {period}")
     return autoregression(-np.ones(check_count("period", int(period), 2) - 1), noise)
 
 
-def waves(period: Any, harmonics: int, noise: ArrayLike) -> Part:
+def waves(period: Any, harmonics: int, noise: Numbers) -> Part:
     """Each harmonic is a pair of states that turns. One that only alternates is a single state."""
     period, states = _scalar("period", period), 2 * check_count("harmonics", harmonics, 1)
     if is_concrete(period):
@@ -46,7 +45,7 @@ def waves(period: Any, harmonics: int, noise: ArrayLike) -> Part:
     )
 
 
-def autoregression(coefficients: Any, noise: ArrayLike) -> Part:
+def autoregression(coefficients: Any, noise: Numbers) -> Part:
     numpy = _numpy_for(coefficients)
     row = numpy.atleast_1d(numpy.asarray(as_float(coefficients)))
     if row.ndim != 1 or not row.size:
