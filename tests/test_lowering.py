@@ -10,7 +10,7 @@ import pytest
 
 import jaxminimax as jm
 from jaxminimax import nn
-from jaxminimax.forecast import Forecaster, batches
+from jaxminimax.forecast import Forecaster
 
 ROUNDS, SERIES = 173, 59
 
@@ -48,8 +48,8 @@ def test_a_layer_keeps_only_its_outputs(kind):
     assert written_for_each_round(lowered(lambda *xs: jax.vmap(layer)(*xs)[1], *inputs)) == 0
 
 
-def test_the_forecaster_plays_the_same_in_an_accelerators_strides(monkeypatch):
+def test_the_forecaster_plays_the_same_on_an_accelerators_engine():
     y = np.random.default_rng(0).normal(size=37).cumsum()
-    expected = Forecaster().fit(y).predict(h=3)
-    monkeypatch.setattr(batches, "_play", lambda *args: batches._play_in_strides(*args, 16))
-    jax.tree.map(np.testing.assert_allclose, Forecaster().fit(y).predict(h=3), expected)
+    expected = Forecaster().one_step(y)
+    with jm.engine("accelerator"):
+        np.testing.assert_allclose(Forecaster().one_step(y), expected)

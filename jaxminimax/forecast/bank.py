@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 import jaxminimax as jm
+from jaxminimax.forecast.loops import RUNS_ONCE
 
 
 class Trend(NamedTuple):
@@ -49,9 +50,6 @@ MODELS = (
     (100.0, FLEETING),
 )
 MODEL_NAMES = tuple(f"level {noise:g}, {trend.name}" for noise, trend in MODELS)
-
-# Optimising a small program that runs once would take far longer than it saves.
-RUNS_ONCE = {"xla_backend_optimization_level": 0}
 
 
 @functools.lru_cache(maxsize=16)

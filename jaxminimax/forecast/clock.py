@@ -19,9 +19,6 @@ from jaxminimax.times.steps import (
     DAY,
     HOUR,
     LATEST,
-    MINUTE,
-    MONTH,
-    WEEK,
     Frequency,
     latest_step,
     read_frequency,
@@ -42,7 +39,7 @@ class Rule(NamedTuple):
     Attributes:
         given: The step that the user gave, if any.
         by_row: Whether each row is one round, whatever its time.
-        season: The rounds in a season.
+        season: The rounds in a season, or 0 if that is to follow from the times.
     """
 
     given: Frequency
@@ -68,7 +65,7 @@ class Rule(NamedTuple):
         """Where only weekdays are rounds, given whether a row has fallen on a weekend."""
         if not self.infers:
             return np.full(len(steps), self.given.on_weekdays)
-        return (steps == DAY) & ~weekend & bool(self.season % 7)
+        return (steps == DAY) & ~weekend & bool(self.season % 7 or not self.season)
 
 
 class Clock(NamedTuple):
@@ -146,7 +143,7 @@ class Clock(NamedTuple):
         clock = self._replace(rows=self.rows + lengths, spacings=first, recent=kept.values)
         clock = clock._replace(offsets=self.offsets if kept.offsets is None else kept.offsets)
 
-        steps = clock._first_steps(rule)[series, np.minimum(number, BLOCK)]
+        steps = clock.first_steps(rule)[series, np.minimum(number, BLOCK)]
         if rule.infers:  # Each block of spacings may shorten the next one's step.
             late = np.flatnonzero(number > BLOCK)
             ends = at[late] - 1 - (number[late] - 1) % BLOCK
@@ -163,7 +160,7 @@ class Clock(NamedTuple):
 
     def step(self, rule: Rule) -> NDArray[np.float64]:
         """Each series' step. One with a single row takes the others', or else a day or 1."""
-        steps = self._first_steps(rule)[:, -1]
+        steps = self.first_steps(rule)[:, -1]
         known = np.sort(steps[~np.isnan(steps)])
         usual = known[len(known) // 2] if len(known) else DAY if self.dated else 1
         return np.where(np.isnan(steps), usual, steps)
@@ -189,7 +186,8 @@ class Clock(NamedTuple):
         coming = times.take(np.ones(times.values.shape, bool))
         elapsed = clock.advance(coming, np.full(len(steps), count), rule)[1]
         rounds = elapsed.reshape(-1, count).cumsum(axis=1) - self.behind[:, None]
-        return times, np.where(rounds > 0, rounds, (rounds - 1) % rule.season + 1)
+        season = rule.season or np.rint(DAY / steps).clip(1, DAY).astype(np.int64)[:, None]
+        return times, np.where(rounds > 0, rounds, (rounds - 1) % season + 1)
 
     def _times(self, zone: str | None) -> Times:
         return Times(self.recent, zone, self.offsets if zone else None)
@@ -199,7 +197,7 @@ class Clock(NamedTuple):
         kept = np.where((self.rows > 0)[:, None], kept, rows.values[rows.starts[:-1], None])
         return np.insert(rows.values, rows.starts[:-1].repeat(KEPT), kept.ravel())
 
-    def _first_steps(self, rule: Rule) -> NDArray[np.float64]:
+    def first_steps(self, rule: Rule) -> NDArray[np.float64]:
         """Column k is the step once k spacings are known."""
         steps = np.full((len(self.rows), BLOCK + 1), rule.given.step)
         if rule.infers:
@@ -256,31 +254,6 @@ def coded_jumps(times: Ragged, rule: Rule) -> NDArray[np.bool_]:
         if np.all((year >= 1800) & (year <= 2200) & (now % 100 >= 1) & (now % 100 <= 53)):
             return (now // 100 != np.roll(now, 1) // 100) & (times.places() > 0)
     return np.zeros(len(now), bool)
-
-
-def usual_seasons(times: Times, lengths: NDArray, freq: str | float | None) -> NDArray[np.int64]:
-    """The season that goes with the step of each series' first rows, or 1 if none does."""
-    rule, first = (
-        Rule.parse(freq, 1),
-        times.take(Ragged.of(times.values, lengths).places() <= BLOCK),
-    )
-    clock = Clock.blank(len(lengths), times.values.dtype)
-    clock, _ = clock.advance(first, np.minimum(lengths, BLOCK + 1), rule)
-    step = clock.step(rule)
-    if not clock.dated:  # Only decimal years, such as 1958.21, have one.
-        years = (clock.last >= 1800) & (clock.last <= 2200)
-        return np.select(
-            [years & (np.abs(step * n - 1) < 0.05) for n in (4, 12, 52)], [4, 12, 52], 1
-        )
-    # A few equal spacings may be months as well.
-    few = (clock.rows <= 4) & rule.infers & (np.abs(step - np.rint(step / MONTH) * MONTH) < 3 * DAY)
-    step = np.where(few & (step > WEEK), np.rint(step / MONTH) * MONTH, step)
-    office, daily = rule.given.in_office_hours, step == DAY
-    cycles = {12 * MONTH: step % (MONTH / 2) == 0, 52 * WEEK: step == WEEK, WEEK: daily}
-    cycle = np.select([*cycles.values()], [*cycles], 8 * HOUR if office else DAY)
-    usual = np.where((cycle % step == 0) & (step >= MINUTE), cycle // step, 1)
-    weekdays = rule.skips_weekends(step, clock.weekend | (clock.rows <= 5)) & daily
-    return np.where(weekdays, 5, usual).astype(np.int64)
 
 
 def _rounds_between(

@@ -1,195 +1,237 @@
 """What is remembered of a set of series, and how new rows change it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxminimax.forecast import batches
-from jaxminimax.forecast.batches import Settings
-from jaxminimax.forecast.clock import Clock, Rule, coded_jumps
+from jaxminimax.forecast import ahead, loops, rounds, seasons, stream
+from jaxminimax.forecast.clock import Clock, Rule
 from jaxminimax.forecast.frames import Layout, Panel, in_order
-from jaxminimax.forecast.intervals import half_widths
-from jaxminimax.forecast.mixture import Mixture
 from jaxminimax.forecast.ragged import Ragged
+from jaxminimax.forecast.results import Forecasts
+from jaxminimax.forecast.seasons import MAX_SEASONS, Seasons
+from jaxminimax.forecast.settings import REGRESSORS, Settings
+from jaxminimax.forecast.stream import Stream
+from jaxminimax.forecast.windows import Request
 
 MAX_STATE_BYTES = 8 * 2**30
-# Rounds with no row, beyond ten for each row: in one series, and in all.
-MAX_GAP_ROUNDS, MAX_TOTAL_GAP_ROUNDS = 100_000, 10_000_000
-MAX_CALIBRATED_STEPS = 128
-CODED_DATE = (
-    "has a time that looks like a date in digits; give it as a date, or set freq to the step or to "
-    "'rows'"
-)
-TOO_SPARSE = (
-    "comes after too many steps with no row; correct the time, or give the step as freq, or "
-    "freq='rows' to take each row as one step"
-)
 
 Progress = Callable[[int], None]
 
 
 class Fitted(NamedTuple):
-    """Arrays have one row for each id, and their size does not grow with the series' lengths.
+    """Arrays have one row for each id, and their size is bounded whatever the series' lengths.
 
     Attributes:
         layout: What kind of frame was fitted.
         ids: In order.
         clock: What the times have shown.
-        states: The mixtures.
-        recent: The last rounds' values, predictions and times. They serve intervals and plots.
-        waiting: The rounds since the last value.
+        seasons: Each series', and then zeros.
+        begun: Whether it has had a value.
+        recent: Its table of the last rounds.
+        states: By seasons, those of the series that have them.
     """
 
     layout: Layout
     ids: list[Any]
     clock: Clock
-    states: Mixture
-    recent: Ragged
-    waiting: NDArray[np.int64]
+    seasons: NDArray[np.float64]
+    begun: NDArray[np.bool_]
+    recent: NDArray[np.object_]
+    states: dict[Seasons, Stream]
 
     @classmethod
     def blank(cls, settings: Settings, layout: Layout, times: np.dtype, ids: list[Any]) -> "Fitted":
-        """Before any row. The states are read-only views of one."""
-        one = batches.blank(settings)
-        size = sum(leaf.nbytes for leaf in jax.tree.leaves(one))
-        if size * len(ids) > MAX_STATE_BYTES:
-            raise ValueError(
-                f"{len(ids):,} series are past the limit of {MAX_STATE_BYTES // size:,} for one "
-                "Forecaster with this season; fit them in several groups"
-            )
-        states = batches.repeat(one, len(ids))
-        zeros = np.zeros(len(ids), np.int64)
-        recent = Ragged.of(np.empty((0, 3)), zeros)
-        return cls(layout, ids, Clock.blank(len(ids), times), states, recent, zeros)
+        """Before any row."""
+        count, recent = len(ids), np.empty(len(ids), object)
+        recent.fill(np.empty((0, REGRESSORS.start + settings.regressors)))
+        table = np.zeros((count, MAX_SEASONS))
+        return cls(layout, ids, Clock.blank(count, times), table, np.zeros(count, bool), recent, {})
+
+    def groups(self, settings: Settings) -> Iterator[tuple[Settings, NDArray, Stream]]:
+        """For the series that share their seasons: their settings, numbers and states."""
+        for own, which in seasons.groups(self.seasons).items():
+            yield settings._replace(seasons=own), which, self.states[own]
+
+    def states_of(self, settings: Settings, which: NDArray) -> Stream:
+        """Those series' states, which are blank where they had other seasons."""
+        holders = seasons.groups(self.seasons).get(settings.seasons, which[:0])
+        if np.array_equal(holders, which):
+            return self.states[settings.seasons]
+        states, held = loops.repeat(stream.blank(settings), len(which)), np.isin(which, holders)
+        if not held.any():
+            return states
+        old = loops.take(self.states[settings.seasons], np.searchsorted(holders, which[held]))
+        return _put(states, np.flatnonzero(held), old)
+
+    def past(self, settings: Settings, which: NDArray) -> Ragged:
+        """Those series' rounds that are within reach of the next."""
+        reach = settings.reach
+        return Ragged.joined([table[-reach:] for table in self.recent[which]])
+
+    def take(self, settings: Settings, which: NDArray) -> "Fitted":
+        """Only the series numbered `which`."""
+        parts = loops.take(self[2:6], which)
+        groups = seasons.groups(self.seasons[which]).items()
+        states = {
+            own: self.states_of(settings._replace(seasons=own), which[i]) for own, i in groups
+        }
+        return Fitted(self.layout, [self.ids[i] for i in which], *parts, states=states)
 
 
-def one_step(settings: Settings, rule: Rule, panel: Panel, progress: Progress) -> NDArray:
-    """Each row's prediction from those before it in the panel."""
-    blank = Clock.blank(len(panel.ids), panel.times.values.dtype)
-    _, y, places = _rounds(panel, rule, blank, np.zeros(len(panel.ids), bool))
-    states = batches.repeat(batches.blank(settings), len(panel.ids))
-    predictions, _ = batches.play(settings, states, y, _by_rows(progress, panel, y), keep=False)
-    return np.append(predictions, np.nan)[places]
+class History(NamedTuple):
+    """The rounds that some rows made.
+
+    Attributes:
+        table: With their predictions.
+        floors: Each round's.
+        places: Each row's round, or -1.
+        seasons: Each series'.
+        early: The seasons as of each of its first rows, if those came from the times.
+    """
+
+    table: Ragged
+    floors: NDArray
+    places: NDArray[np.int64]
+    seasons: NDArray
+    early: Ragged | None
 
 
 def advance(
-    settings: Settings, rule: Rule, old: Fitted | None, panel: Panel, progress: Progress
-) -> tuple[Fitted, NDArray]:
-    """What is remembered after the panel's rows, and their predictions. `old` is left as it is."""
-    times = panel.times.values
-    if old is None:
-        old = Fitted.blank(settings, panel.layout, times.dtype, panel.ids)
-    else:
-        old = _with_ids(settings, old, panel.ids)
+    settings: Settings,
+    rule: Rule,
+    old: Fitted | None,
+    panel: Panel,
+    progress: Progress,
+    keep: bool = True,
+) -> tuple[Fitted, History]:
+    """What is remembered after the panel's rows, unless it is not to be kept. `old` stays as it is.
+
+    The history is that of the panel's rows if there was no `old`.
+    """
+    times = panel.times
+    old = _with_ids(settings, old, panel)
     number = {name: i for i, name in enumerate(old.ids)}
     which = np.array([number[name] for name in panel.ids])
-    clock = batches.take(old.clock, which)
-    late = panel.times.spread(clock.rows > 0) & (times <= panel.times.spread(clock.last))
+    before = loops.take(old.clock, which)
+    late = times.spread(before.rows > 0) & (times.values <= times.spread(before.last))
     panel.refuse(late, "is not after the series' last row; update takes only new rows")
+    clock, table, places = rounds.count(panel, rule, before, old.begun[which])
 
-    begun = np.asarray(old.states.observations)[which] > 0
-    clock, y, places = _rounds(panel, rule, clock, begun)
-    states = old.states if len(which) == len(old.ids) else batches.take(old.states, which)
-    predictions, states = batches.play(settings, states, y, _by_rows(progress, panel, y))
-
-    stamps = np.full(len(predictions) + 1, np.nan)
-    stamps[places[::-1]] = times[::-1].astype(np.float64)  # A round's first row is the one played.
-    kept = 200 + 3 * settings.season_length
-    last = y._replace(values=np.arange(len(predictions))).select(np.arange(len(which)), kept)
-    columns = [column[last.values] for column in (y.values, predictions, stamps)]
-    recent = old.recent.extend(which, last._replace(values=np.stack(columns, axis=1)))
-    recent = recent.select(np.arange(len(old.ids)), kept)
-
-    waiting = old.waiting[which] + y.lengths
-    valued = np.flatnonzero(~np.isnan(y.values))
-    latest = np.append(-1, valued)[np.searchsorted(valued, y.starts[1:])]
-    waiting = np.where(latest >= y.starts[:-1], y.starts[1:] - 1 - latest, waiting)
-    clock, states, waiting = _put(
-        (old.clock, old.states, old.waiting), which, (clock, states, waiting)
-    )
-    new = Fitted(old.layout, old.ids, clock, states, recent, waiting)
-    return new, np.append(predictions, np.nan)[places]
+    found, early = old.seasons[which], None
+    if settings.seasons:
+        found[:, : len(settings.seasons)] = settings.seasons
+    else:
+        early = seasons.from_times(panel.stamps, times.lengths, before, clock, rule)
+        young = np.flatnonzero(early.lengths)
+        found[young, :2] = early.values[early.starts[young + 1] - 1]
+    new = old._replace(clock=_put(old.clock, which, clock))
+    new, floors = play(settings, new, which, found, table, _by_rows(progress, panel, table), keep)
+    return new, History(table, floors, places, found, early)
 
 
-def intervals(settings: Settings, fitted: Fitted, rounds: NDArray, levels: list[float]) -> NDArray:
-    """Half-widths `(levels, series, steps)` so many `rounds` ahead, by replaying recent ones."""
-    states = fitted.states
-    errors = np.sqrt(states.scores[:, 0] / np.maximum(states.observations - 1, 1))
-    guess = np.where(states.observations > 1, errors, np.abs(states.origin))
-    y = fitted.recent._replace(values=fitted.recent.values[:, 0])
-    y = _from_first_value(y, np.zeros(len(guess), bool))[0]
-    # After a gap, the next round is that much further from the last value.
-    ahead = fitted.waiting[:, None] + rounds
-    known = np.minimum(ahead, MAX_CALIBRATED_STEPS)
-    widths = np.empty((len(levels), *rounds.shape))
-    for which, outcomes, forecasts in batches.replay(settings, y, int(known.max())):
-        found = half_widths(outcomes, forecasts, levels, guess[which])
-        widths[:, which] = np.take_along_axis(found, known[None, which] - 1, axis=2)
-    return widths * np.sqrt(ahead / known)[None]
+def play(
+    settings: Settings,
+    old: Fitted,
+    which: NDArray,
+    found: NDArray,
+    table: Ragged,
+    progress: Progress | None = None,
+    keep: bool = True,
+) -> tuple[Fitted, NDArray]:
+    """Plays a table for the series `which`, with the seasons `found`, and gives each round's floor.
+
+    A series whose seasons have changed is young, and plays its stored rounds again first.
+    """
+    changed = (found != old.seasons[which]).any(axis=1)
+    if (again := changed & old.begun[which]).any():
+        stored = [
+            own[: len(own) * int(flag)] for own, flag in zip(old.recent[which], again, strict=True)
+        ]
+        table = Ragged.joined(stored).extend(np.arange(len(which)), table)
+    new = old._replace(seasons=_put(old.seasons, which, found), recent=old.recent.copy(), states={})
+    new = new._replace(begun=_put(old.begun, which, old.begun[which] | (table.lengths > 0)))
+    for i in which[again]:
+        new.recent[i] = new.recent[i][:0]
+    groups = {
+        settings._replace(seasons=own): rows for own, rows in seasons.groups(new.seasons).items()
+    }
+    if keep:
+        _check_size(groups)
+
+    floors = np.empty(len(table.values))
+    for own, holders in groups.items():
+        some = np.flatnonzero(np.isin(which, holders))
+        states = old.states_of(own, holders)
+        if len(some):
+            rows, at = table.rows_of(some), np.searchsorted(holders, which[some])
+            part = table if len(some) == len(which) else table.select(some)
+            given = states if len(at) == len(holders) else loops.take(states, at)
+            after, floors[rows] = stream.play(
+                own, given, new.past(own, which[some]), part, progress, keep
+            )
+            if part is not table:
+                table.values[rows] = part.values
+            if not keep:
+                continue
+            states, stored = _put(states, at, after), own.stored
+            for i, series in enumerate(which[some]):
+                more = part.series(i)[-stored:]
+                earlier = new.recent[series]
+                new.recent[series] = np.concatenate(
+                    [earlier[max(len(earlier) + len(more) - stored, 0) :], more]
+                )
+        new.states[own.seasons] = states
+    return new, floors
 
 
-def take(fitted: Fitted, which: NDArray) -> Fitted:
-    """Only the series numbered `which`."""
-    clock, states, waiting = batches.take((fitted.clock, fitted.states, fitted.waiting), which)
-    ids = [fitted.ids[i] for i in which]
-    return Fitted(fitted.layout, ids, clock, states, fitted.recent.select(which), waiting)
+def forecast(
+    settings: Settings, fitted: Fitted, steps: NDArray, x: NDArray, levels: list[float]
+) -> Forecasts:
+    """Each series' forecasts so many `steps` ahead, given the regressors at those."""
+    found = Forecasts.empty(steps.shape, levels)
+    for own, which, states in fitted.groups(settings):
+        known = np.where(steps[which, :1] == 1, x[which, 0], np.nan)
+        first, floors = stream.next_round(own, states, fitted.past(own, which), known)
+        request, tables = Request(steps[which], x[which], first, floors), fitted.recent[which]
+        found.points[which], found.limits[which] = ahead.forecast(own, tables, request, levels)
+    return found
 
 
-def _rounds(
-    panel: Panel, rule: Rule, clock: Clock, begun: NDArray[np.bool_]
-) -> tuple[Clock, Ragged, NDArray[np.int64]]:
-    """The clock after the rows, each round's outcome, and each row's round (-1 for none)."""
-    rows = panel.times
-    panel.refuse(coded_jumps(rows, rule), CODED_DATE)
-    behind = rows.spread(clock.behind)
-    clock, elapsed = clock.advance(panel.stamps, rows.lengths, rule)
-    number = rows.running_sum(elapsed) - behind
-    sparse = number > rows.spread(11 * rows.lengths + MAX_GAP_ROUNDS)
-    if elapsed.sum() > 11 * len(elapsed) + MAX_TOTAL_GAP_ROUNDS:
-        sparse |= elapsed == elapsed.max()
-    panel.refuse(sparse, TOO_SPARSE)
-    lengths = number[rows.starts[1:] - 1] + clock.behind
-    y = Ragged.of(np.full(lengths.sum(), np.nan), lengths)
-    # When the clocks go back, a round has had its value by the time that its hour comes again.
-    places = rows.spread(y.starts[:-1]) + np.maximum(number, 0)
-    new = (np.diff(np.maximum.accumulate(places), prepend=0) > 0) & (number > 0)
-    y.values[places[new] - 1] = panel.values[new]
-    y, dropped = _from_first_value(y, begun)
-    number -= rows.spread(dropped)
-    return clock, y, np.where(number > 0, rows.spread(y.starts[:-1]) + number - 1, -1)
+def _check_size(groups: dict[Settings, NDArray]) -> None:
+    sizes = [sum(leaf.nbytes for leaf in jax.tree.leaves(stream.blank(own))) for own in groups]
+    counts = [len(holders) for holders in groups.values()]
+    if (size := np.dot(sizes, counts)) > MAX_STATE_BYTES:
+        most = MAX_STATE_BYTES * sum(counts) // size
+        raise ValueError(
+            f"{sum(counts):,} series are past the limit of {most:,} for one Forecaster with these "
+            "seasons; fit them in several groups"
+        )
 
 
-def _from_first_value(y: Ragged, begun: NDArray[np.bool_]) -> tuple[Ragged, NDArray[np.int64]]:
-    """Drops the gaps at the start of each series that has not `begun`, and counts them."""
-    valued = np.append(np.flatnonzero(~np.isnan(y.values)), len(y.values))
-    first = np.minimum(valued[np.searchsorted(valued, y.starts[:-1])], y.starts[1:])
-    dropped = np.where(begun, 0, first - y.starts[:-1])
-    return (y.select(np.arange(len(begun)), y.lengths - dropped) if dropped.any() else y), dropped
-
-
-def _with_ids(settings: Settings, old: Fitted, ids: list[Any]) -> Fitted:
+def _with_ids(settings: Settings, old: Fitted | None, panel: Panel) -> Fitted:
     """Adds a blank for each id that is new."""
+    if old is None:
+        return Fitted.blank(settings, panel.layout, panel.stamps.values.dtype, panel.ids)
     known = set(old.ids)
-    if known.issuperset(ids):
+    if known.issuperset(panel.ids):
         return old
-    new = Fitted.blank(settings, old.layout, old.clock.last.dtype, in_order([*old.ids, *ids]))
+    new = Fitted.blank(settings, old.layout, old.clock.last.dtype, in_order([*old.ids, *panel.ids]))
     which = np.flatnonzero([name in known for name in new.ids])
-    parts = [(fitted.clock, fitted.states, fitted.waiting) for fitted in (new, old)]
-    clock, states, waiting = _put(parts[0], which, parts[1])
-    return Fitted(old.layout, new.ids, clock, states, new.recent.extend(which, old.recent), waiting)
+    return Fitted(old.layout, new.ids, *_put(new[2:6], which, old[2:6]), states=old.states)
 
 
-def _by_rows(progress: Progress, panel: Panel, y: Ragged) -> Progress:
+def _by_rows(progress: Progress, panel: Panel, table: Ragged) -> Progress:
     """Turns reports of rounds played into reports of rows."""
     played = told = 0
 
     def report(rounds: int) -> None:
         nonlocal played, told
-        played += rounds
-        rows = played * len(panel.values) // max(len(y.values), 1)
+        played = min(played + rounds, len(table.values))
+        rows = played * len(panel.values) // max(len(table.values), 1)
         progress(rows - told)
         told = rows
 

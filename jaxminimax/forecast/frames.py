@@ -31,12 +31,20 @@ class BadRow(ValueError):
     complaint: str
 
 
+class NoFuture(ValueError):
+    """The regressors of a `series` are not given for a `time` that is forecast."""
+
+    series: Any
+    time: str
+
+
 class Names(NamedTuple):
-    """The columns of a long frame."""
+    """The columns of a long frame. A frame of the future has None for a target."""
 
     ids: tuple[str, ...]
     time: str
-    target: str
+    target: Any
+    regressors: tuple[str, ...] = ()
 
 
 class IdType(NamedTuple):
@@ -77,6 +85,7 @@ class Panel(NamedTuple):
     stamps: Times
     starts: NDArray[np.int64]  # Of the series.
     values: NDArray[np.float64]
+    x: NDArray[np.float64]  # The regressors, with NaN for a cell that is no number.
     rows: NDArray[np.int64]  # Where each stood in the input.
 
     @property
@@ -88,8 +97,7 @@ class Panel(NamedTuple):
         if self.layout.kind == "array":
             return f"row {self.rows[at]}"
         name = self.ids[np.searchsorted(self.starts, at, "right") - 1]
-        series = f"series {name!r}, " * bool(self.layout.id_types)
-        return f"row {self.rows[at]} ({series}time {self.stamps.show(at)})"
+        return f"row {self.rows[at]} ({_place(self.layout, name, self.stamps.show(at))})"
 
     def refuse(self, bad: NDArray[np.bool_], complaint: str) -> None:
         """Raises for the input's first row that is `bad`, if there is one."""
@@ -106,25 +114,78 @@ def read(data: Any, names: Names) -> Panel:
     Raises:
         ValueError: Naming the cause and the first row that shows it, counted from 0.
     """
-    layout, columns = _columns(data, names)
-    values = _numbers(columns[names.target], names.target)
-    if not len(values):
-        raise ValueError("the data has no rows")
-    ids, codes = (
-        _keys(columns, names.ids) if layout.id_types else ([""], np.zeros(len(values), int))
+    panel = _read(data, names)
+    panel.refuse(np.isinf(panel.values), "is infinite; give NaN for a missing value")
+    panel.refuse(np.abs(panel.values) > MAX_VALUE, f"is past {MAX_VALUE:g}; use larger units")
+    _check_regressors(panel, names, np.ones(len(panel.rows), bool))
+    return panel
+
+
+def regressors_at(
+    future: Any, names: Names, fitted: Layout, ids: list[Any], times: Times
+) -> NDArray:
+    """The regressors of those series at those times, `(series, steps, regressors)`."""
+    panel = _read(future, names._replace(target=None))
+    panel = continuing(panel, fitted, times.values[:, 0])
+    number, places = (
+        {name: i for i, name in enumerate(panel.ids)},
+        np.empty(times.values.shape, int),
     )
-    stamps, layout = _times(columns[names.time], names.time, layout)
+    for i, (name, wanted) in enumerate(zip(ids, times.values, strict=True)):
+        own = panel.times.series(number[name]) if name in number else wanted[:0]
+        # Times that are floats may have been rounded otherwise.
+        slack = 1e-12 * np.abs(wanted).max() if wanted.dtype.kind == "f" else wanted[0] - wanted[0]
+        at = np.searchsorted(own, wanted - slack)
+        if len(absent := np.flatnonzero(at == np.searchsorted(own, wanted + slack, "right"))):
+            time = times.take(i).show(int(absent[0]))
+            error = NoFuture(
+                f"future has no row for {_place(fitted, name, time)}, which is step "
+                f"{absent[0] + 1} of the forecast"
+            )
+            error.series, error.time = name, time
+            raise error
+        places[i] = panel.starts[number[name]] + at
+    _check_regressors(panel, names, np.isin(np.arange(len(panel.rows)), places))
+    return panel.x[places]
+
+
+def _read(data: Any, names: Names) -> Panel:
+    """With no target, the values are NaN."""
+    layout, columns = _columns(data, names)
+    if names.regressors and layout.bare:
+        raise ValueError(f"give a frame, with a column for each of {list(names.regressors)}")
+    stamps = columns[names.time]
+    if not (count := len(stamps.values if isinstance(stamps, Times) else stamps)):
+        raise ValueError("the data has no rows")
+    values = (
+        np.full(count, np.nan)
+        if names.target is None
+        else _numbers(columns[names.target], names.target)
+    )
+    x = np.empty((count, len(names.regressors)))
+    for column, name in zip(x.T, names.regressors, strict=True):
+        column[:] = _numbers(columns[name], name, strict=False)
+    ids, codes = _keys(columns, names.ids) if layout.id_types else ([""], np.zeros(count, int))
+    stamps, layout = _times(stamps, names.time, layout)
 
     rows = np.lexsort((stamps.values, codes))
     codes, stamps = codes[rows], stamps.take(rows)
     times = Ragged.of(stamps.values, np.bincount(codes))
-    panel = Panel(layout, ids, stamps, times.starts, values[rows], rows)
+    panel = Panel(layout, ids, stamps, times.starts, values[rows], x[rows], rows)
     repeated = (times.values == np.roll(times.values, 1)) & (times.places() > 0)
     advice = "" if layout.bare else ", or give id_col every column that tells the series apart"
     panel.refuse(repeated, f"has a repeated timestamp; drop or combine such rows{advice}")
-    panel.refuse(np.isinf(panel.values), "is infinite; give NaN for a missing value")
-    panel.refuse(np.abs(panel.values) > MAX_VALUE, f"is past {MAX_VALUE:g}; use larger units")
     return panel
+
+
+def _check_regressors(panel: Panel, names: Names, used: NDArray[np.bool_]) -> None:
+    for column, name in zip(panel.x.T, names.regressors, strict=True):
+        panel.refuse(used & np.isnan(column), f"has no number for the regressor {name!r}")
+        panel.refuse(used & (np.abs(column) > MAX_VALUE), f"has a {name!r} past {MAX_VALUE:g}")
+
+
+def _place(layout: Layout, name: Any, time: str) -> str:
+    return f"series {name!r}, " * bool(layout.id_types) + f"time {time}"
 
 
 def continuing(panel: Panel, fitted: Layout, last: NDArray) -> Panel:
@@ -146,20 +207,26 @@ def continuing(panel: Panel, fitted: Layout, last: NDArray) -> Panel:
     return panel._replace(layout=new._replace(time_zone=fitted.time_zone), stamps=stamps)
 
 
-def with_column(data: Any, layout: Layout, name: str, values: NDArray) -> Any:
-    """The input with one more column, or for an array that column alone."""
+def with_columns(data: Any, layout: Layout, columns: dict[str, NDArray]) -> Any:
+    """The input with more columns. For an array, those columns alone, or the only one."""
     if layout.bare:
-        return values
+        return columns if len(columns) > 1 else next(iter(columns.values()))
     frame = data if layout.kind == "dict" else nw.from_native(data, eager_only=True)
-    if name in (frame if layout.kind == "dict" else frame.columns):
-        raise ValueError(f"the data has a column {name!r} already; rename or drop it")
+    for name in columns:
+        if name in (frame if layout.kind == "dict" else frame.columns):
+            raise ValueError(f"the data has a column {name!r} already; rename or drop it")
     if layout.kind == "dict":
-        return {**data, name: values}
-    return frame.with_columns(nw.new_series(name, values, backend=layout.kind)).to_native()  # pyright: ignore
+        return {**data, **columns}
+    new = (nw.new_series(name, values, backend=layout.kind) for name, values in columns.items())  # pyright: ignore
+    return frame.with_columns(*new).to_native()  # pyright: ignore
 
 
 def write(
-    layout: Layout, names: Names, ids: list[Any], times: Times | None, results: dict[str, NDArray]
+    layout: Layout,
+    names: Names,
+    ids: list[Any],
+    times: dict[str, Times],
+    results: dict[str, NDArray],
 ) -> Any:
     """A frame of the input's kind, with its types of id and time. Arrays get a dict.
 
@@ -171,8 +238,7 @@ def write(
     for name, cells in zip(names.ids, parts, strict=False):
         mixed = any(isinstance(cell, str) for cell in cells)
         columns[name] = np.array(cells, object if mixed else None).repeat(each)
-    if times and not layout.bare:
-        columns[names.time] = times.values.ravel()
+    columns |= {name: own.values.ravel() for name, own in times.items()}
     columns |= {name: column.ravel() for name, column in results.items()}
     if layout.bare or layout.kind == "dict":
         return columns
@@ -182,8 +248,8 @@ def write(
             frame = frame.with_columns(nw.col(name).cast(nw.Enum(categories)))
         elif id_type.startswith(("Int", "UInt", "Categorical")):
             frame = frame.with_columns(nw.col(name).cast(getattr(nw, id_type)))
-    if times:
-        frame = frame.with_columns(_as_given(frame[names.time], times, layout))
+    for name, own in times.items():
+        frame = frame.with_columns(_as_given(frame[name], own, layout))
     return frame.to_native()
 
 
@@ -290,7 +356,10 @@ def _frame_columns(
 def _present(columns: list[Any], names: Names) -> list[str]:
     """The columns to read. A frame of one series needs no ids, unless they were asked for."""
     wanted = {**dict.fromkeys(names.ids, "id_col"), names.time: "time_col"}
-    for name, argument in (wanted := wanted | {names.target: "target_col"}).items():
+    wanted |= {} if names.target is None else {names.target: "target_col"}
+    for name, argument in (
+        wanted := wanted | dict.fromkeys(names.regressors, "regressors")
+    ).items():
         if name not in columns and (argument, names.ids) != ("id_col", ("unique_id",)):
             raise ValueError(f"there is no column {name!r}; set {argument} to one of {columns}")
     return [name for name in wanted if name in columns]
@@ -302,19 +371,24 @@ def _array(column: nw.Series) -> NDArray:
     return np.where(column.is_null().to_numpy(), None, array) if array.dtype == object else array  # pyright: ignore
 
 
-def _numbers(column: NDArray, name: str) -> NDArray[np.float64]:
+def _numbers(column: NDArray, name: str, strict: bool = True) -> NDArray[np.float64]:
+    """Unless `strict`, a cell that is no number is NaN."""
     if column.dtype.kind in "cmM":
         raise ValueError(f"{name!r} must hold real numbers, not {column.dtype}")
     try:
         return column.astype(np.float64, copy=False)
     except TypeError, ValueError, OverflowError:
-        return np.array([_number(cell, row, name) for row, cell in enumerate(column.tolist())])
+        return np.array(
+            [_number(cell, row, name, strict) for row, cell in enumerate(column.tolist())]
+        )
 
 
-def _number(cell: Any, row: int, name: str) -> float:
+def _number(cell: Any, row: int, name: str, strict: bool) -> float:
     try:
         return np.nan if cell is None else float(cell)
     except TypeError, ValueError, OverflowError:
+        if not strict:
+            return np.nan
         raise ValueError(f"row {row} of {name!r} is not a number: {cell!r:.60}") from None
 
 

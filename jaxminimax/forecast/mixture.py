@@ -1,185 +1,125 @@
-"""One series, one round at a time: the members' predictions, their weights and their mean.
+"""The one-step mixture of one series: `Experts`, over every member and their blend.
 
-A *view* of the series is its raw or logged values, less one seasonal profile or none. A *member*
-is one model of the bank playing on one view. Arrays over members are `(2, profiles, models)`.
+The *blend* weighs the members by their recent errors. It is accurate but has no bound, so it plays
+as one more expert, with nearly all the prior.
 """
 
-from collections.abc import Callable
+import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 import jaxminimax as jm
-from jaxminimax.forecast.bank import MODEL_NAMES
-from jaxminimax.forecast.seasons import PROFILE_NAMES, Seasons
-from jaxminimax.games.algebra import dot
+from jaxminimax.forecast import trends
+from jaxminimax.forecast.loops import RUNS_ONCE, scan_live
+from jaxminimax.forecast.merit import Record
+from jaxminimax.games.rollout import play_round
 
-# A member's weight is its fading absolute error to the power -SHARPNESS * (fading count of rounds).
-# At 1 that would be the likelihood of Laplace errors of unknown size.
-SHARPNESS = 0.7
-MEMORY = 50  # In rounds, or a season if that is more.
-HEADROOM = 1.0  # The most that a logged member predicts above the peak, and adds each step.
-
-_MEMBERS = (2, len(PROFILE_NAMES), len(MODEL_NAMES))
-MEMBER_NAMES = tuple(
-    f"{model}, {profile}, {scale}"
-    for scale in ("raw", "logged")
-    for profile in PROFILE_NAMES
-    for model in MODEL_NAMES
-)
-
-
-class Mixture(NamedTuple):
-    """What is remembered of one series. Raw values are measured from `origin`.
-
-    Attributes:
-        t: The rounds so far, from the first value on.
-        observations: How many of them had a value.
-        origin: The first value.
-        last: The latest.
-        positive: Whether all were positive. Once not, the logged members have no weight.
-        peak: The highest logarithm of a value over the first.
-        seasons: The raw and the logged profiles.
-        members: The members' states.
-        errors: Their fading sums of absolute errors, in the series' units.
-        terms: The fading count of the terms in those sums.
-        scores: Total squared errors: the mixture's, the last value's and last season's.
-    """
-
-    t: Int[Array, ""]
-    observations: Int[Array, ""]
-    origin: Float[Array, ""]
-    last: Float[Array, ""]
-    positive: Bool[Array, ""]
-    peak: Float[Array, ""]
-    seasons: Seasons
-    members: jm.State
-    errors: Float[Array, "2 profiles models"]
-    terms: Float[Array, ""]
-    scores: Float[Array, " 3"]
+BLEND_PRIOR = 0.999
+MEAN = "the mean so far"
 
 
 class Mixer(NamedTuple):
-    """What all series share: the models' strategies, stacked, and the season's length."""
+    """What all series share. A `floor` of NaN is zero until a value is negative."""
 
-    bank: jm.Strategy
-    season_length: Int[Array, ""]
+    experts: jm.Strategy
+    floor: Float[Array, ""]
 
-    def start(self, room: int) -> Mixture:
-        """Before the first round, with `room` for a season that long."""
-        zero, none, errors = jnp.zeros(()), jnp.zeros((), int), jnp.zeros(_MEMBERS)
-        init = _over_views(jax.vmap(jm.Strategy.init, (0, None)), None, 0)
-        members = init(self.bank, errors[..., 0])
-        return Mixture(
-            t=none,
-            observations=none,
-            origin=zero,
-            last=zero,
-            positive=zero == 0,
-            peak=zero,
-            seasons=jax.vmap(lambda: Seasons.blank(room), axis_size=2)(),
-            members=_with_covariances(members, _first_view(members)),
-            errors=errors,
-            terms=zero,
-            scores=jnp.zeros(3),
-        )
 
-    def weights(self, state: Mixture) -> Float[Array, "2 profiles models"]:
-        """Each member's share of the next prediction."""
-        # Errors that are within rounding of each other, such as a constant series', tie.
-        floor = 1e-15 * jnp.abs(state.origin) + 1e-300
-        merit = -SHARPNESS * state.terms * jnp.log(state.errors + floor)
-        logged, seasonal = (index > 0 for index in np.indices(_MEMBERS)[:2])
-        excluded = (logged & ~state.positive) | (seasonal & (self.season_length == 1))
-        return jax.nn.softmax(jnp.where(excluded, -jnp.inf, merit), axis=None)
+class Mixture(NamedTuple):
+    """What is remembered.
 
-    def forecast(self, state: Mixture, steps: int) -> Float[Array, " steps"]:
-        """The weighted mean of the members' models run ahead; NaN before any value."""
-        raw, logs = self._each(lambda strategy, own: strategy.forecast(own, steps), state)
-        offsets = self._offsets(state, steps)[:, :, None, :]
-        first = jnp.minimum(logs[..., :1], state.peak + HEADROOM - offsets[1, ..., :1])
-        # A logged member's growth goes on in a straight line, since compounding would explode.
-        growth = jnp.minimum(logs - logs[..., :1], HEADROOM * np.arange(steps)[None, None])
-        factor = (1 + jnp.maximum(growth, 0)) / (1 - jnp.minimum(growth, 0))
-        logged = state.origin * (jnp.exp(first) * jnp.exp(offsets[1]) * factor - 1)
-        members = jnp.stack([raw + offsets[0], jnp.where(state.positive, logged, 0)])
-        mean = dot(self.weights(state).ravel(), members.reshape(-1, steps))
-        return jnp.where(state.observations > 0, state.origin + mean, jnp.nan)
+    Attributes:
+        experts: The game's state.
+        record: The errors of the trend members' mean, of each lag member and of `mean`.
+        observations: How many rounds had a value.
+        mean: That of the trimmed values.
+        last: The latest value.
+        lowest: The least, or zero.
+        scores: Total squared errors: the mixture's, the last value's and last season's.
+    """
 
-    def step(self, state: Mixture, y: Float[Array, ""]) -> tuple[Mixture, Float[Array, ""]]:
-        """The state after `y`, and the prediction made before it. The first `y` is not NaN."""
-        offsets = self._offsets(state, 1)
-        raw, logs = self._each(jm.Strategy.predict, state) + offsets
-        logged = state.origin * (jnp.exp(jnp.minimum(logs, state.peak + HEADROOM)) - 1)
-        members = jnp.stack([raw, jnp.where(state.positive, logged, 0)])
-        mean = jnp.sum(self.weights(state) * members)
+    experts: jm.State
+    record: Record
+    observations: Int[Array, ""]
+    mean: Float[Array, ""]
+    last: Float[Array, ""]
+    lowest: Float[Array, ""]
+    scores: Float[Array, " 3"]
 
-        seen, begun = ~jnp.isnan(y), state.observations > 0
-        origin, positive = jnp.where(begun, state.origin, y), state.positive & ~(y <= 0)
-        filled = jnp.where(seen, y, origin + mean)
-        loggable = jnp.where(filled > 0, filled, state.last)
-        logarithm = jnp.where(positive, jnp.log(loggable) - jnp.log(origin), 0)
-        value = filled - origin
-        both = jnp.stack([value, logarithm])
-        views = jnp.where(seen, both[:, None] - offsets[..., 0], jnp.nan)
-        learn = jax.vmap(Seasons.update, (0, None, 0, None, None))
 
-        scored, last = seen & begun, state.last - origin
-        season_ago = jnp.where(state.seasons.seen[0, 0] > 0, state.seasons.recent[0, 0], last)
-        squares = (jnp.stack([mean, last, season_ago]) - value) ** 2
-        kept = 1 - 1 / jnp.maximum(MEMORY, self.season_length).astype(float)
+class Row(NamedTuple):
+    """A round's value, that of a season before, and what the members made of it."""
+
+    y: Any
+    season_ago: Any
+    trend: trends.Round
+    lagged: Any
+
+
+@functools.lru_cache(maxsize=16)
+def solved(lagged: int) -> tuple[jm.Strategy, Mixture]:
+    """The strategy and first state, with so many lag members. Call it under float64."""
+    count = len(trends.NAMES) + lagged + 1
+    strategy, state = _solve(np.r_[BLEND_PRIOR, np.full(count, (1 - BLEND_PRIOR) / count)])
+    zero, record = np.zeros(()), Record.blank(lagged + 2)
+    rest: Any = np.zeros((), int), zero, zero, zero, np.zeros(3)
+    return strategy, Mixture(jax.device_get(state), record, *rest)
+
+
+def play(mixer: Mixer, state: Mixture, rows: Row, live: Array) -> Any:
+    """For `loops.run`. It gives each round's prediction and floor."""
+
+    def step(state: Mixture, row: Row) -> tuple[Mixture, Any]:
+        record, forecasts, floor, _ = _experts(mixer, state, row)
+        experts, (prediction, _) = play_round(mixer.experts.rules, state.experts, row.y, forecasts)
+        prediction, seen = jnp.maximum(prediction, floor), ~jnp.isnan(row.y)
+        season_ago = jnp.where(jnp.isnan(row.season_ago), state.last, row.season_ago)
+        squares = (jnp.stack([prediction, state.last, season_ago]) - row.y) ** 2
         after = Mixture(
-            t=state.t + 1,
+            experts=experts,
+            record=record,
             observations=state.observations + seen.astype(int),
-            origin=origin,
-            last=jnp.where(seen, y, state.last),
-            positive=positive,
-            peak=jnp.where(seen, jnp.maximum(state.peak, logarithm), state.peak),
-            seasons=learn(state.seasons, self.season_length, both, seen, state.t),
-            members=self._updated(state, views),
-            errors=jnp.where(scored, kept * state.errors + jnp.abs(members - value), state.errors),
-            terms=jnp.where(scored, kept * state.terms + 1, state.terms),
-            scores=state.scores + jnp.where(scored, squares, 0),
+            mean=state.mean
+            + jnp.where(seen, row.trend.value - state.mean, 0)
+            / (state.observations + 1).astype(float),
+            last=jnp.where(seen, row.y, state.last),
+            lowest=jnp.where(row.y < state.lowest, row.y, state.lowest),
+            scores=state.scores + jnp.where(seen & (state.observations > 0), squares, 0),
         )
-        return after, jnp.where(begun, origin + mean, jnp.nan)
+        return after, (jnp.stack([prediction, floor]), None)
 
-    def certificate(self, state: Mixture, member: Int[Array, ""]) -> tuple[Array, Array]:
-        """The regret and guarantee of the member with that number, on its own view."""
-        results = self._each(jm.Strategy.result, state)
-        return results.regret.ravel()[member], results.certificate.guarantee.ravel()[member]
-
-    def _updated(self, state: Mixture, views: Float[Array, "2 profiles"]) -> jm.State:
-        """Covariances depend only on the gaps, so they are worked out for one view alone."""
-        update, axes = jax.vmap(jm.Strategy.update, (0, 0, None)), _axes(state)
-        members = _over_views(update, None, axes, 0)(self.bank, state.members, views)
-        first = _with_covariances(_first_view(members), state.members)
-        return _with_covariances(members, update(self.bank, first, views[0, 0]))
-
-    def _offsets(self, state: Mixture, steps: int) -> Float[Array, "2 profiles steps"]:
-        return jax.vmap(lambda own: own.offsets(self.season_length, steps))(state.seasons)
-
-    def _each(self, function: Callable[..., Any], state: Mixture) -> Any:
-        """Maps `function(strategy, state)` over the members."""
-        return _over_views(jax.vmap(function), None, _axes(state))(self.bank, state.members)
+    return scan_live(step, state, rows, live)
 
 
-def _first_view(members: jm.State) -> jm.State:
-    return jax.tree.map(lambda leaf: leaf[0, 0], members)
+def shares(mixer: Mixer, state: Mixture, row: Row) -> Float[Array, " members"]:
+    """Each member's share of the round's prediction, its part in the blend included."""
+    _, forecasts, _, blend = _experts(mixer, state, row)
+    weights = state.experts.memory.hedge.weights(mixer.experts.rules.prior, ~jnp.isnan(forecasts))
+    return weights[1:] + weights[0] * jnp.concatenate([blend[0] * row.trend.weights, blend[1:]])
 
 
-def _with_covariances(members: jm.State, source: jm.State) -> jm.State:
-    """Each model's covariances are kept once, since all views have the same gaps."""
-    return members._replace(memory=members.memory._replace(covariances=source.memory.covariances))
+def certificate(mixer: Mixer, state: Mixture) -> tuple[Array, Array]:
+    """The regret against the best expert, and the bound on it."""
+    result = mixer.experts.result(state.experts)
+    return result.regret, result.certificate.guarantee
 
 
-def _axes(state: Mixture) -> Any:
-    """Which parts of the members' states have axes for the views."""
-    axes = jax.tree.map(lambda _: 0, state.members)
-    return axes._replace(memory=axes.memory._replace(covariances=None))
+def _experts(mixer: Mixer, state: Mixture, row: Row) -> tuple[Record, Array, Array, Array]:
+    """The record after the round, the experts' forecasts, their floor and the blend's weights."""
+    trend = row.trend
+    floor = jnp.where(jnp.isnan(mixer.floor), jnp.where(state.lowest < 0, -jnp.inf, 0), mixer.floor)
+    mean = jnp.where(state.observations > 0, state.mean, jnp.nan)
+    parts = jnp.maximum(jnp.concatenate([trend.mean[None], row.lagged, mean[None]]), floor)
+    record, _, weights, blend = state.record.step(parts, trend.value, trend.kept, trend.sparse)
+    forecasts = jnp.concatenate([blend[None], jnp.maximum(trend.members, floor), parts[1:]])
+    return record, forecasts, floor, weights
 
 
-def _over_views(function: Callable[..., Any], *axes: Any) -> Callable[..., Any]:
-    return jax.vmap(jax.vmap(function, axes), axes)
+@jax.jit(compiler_options=RUNS_ONCE)
+def _solve(prior: Array) -> tuple[jm.Strategy, jm.State]:
+    strategy = jm.solve(jm.Experts(len(prior), prior))
+    return strategy, strategy.init(0.0)

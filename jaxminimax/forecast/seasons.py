@@ -1,105 +1,99 @@
-"""Seasonal profiles: what each phase of the season usually adds to a series.
+"""Which seasons a series has: those given, or those that go with the step of its first rows."""
 
-A round's departure from the mean of the season centred on it is known half a season later, in
-good time for that phase's next turn. A profile is a fading average of those departures. It costs
-O(season) a round, where a season inside the members' state would cost O(season^3).
-"""
+from numbers import Real
+from typing import Any
 
-from typing import NamedTuple, Self
-
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from numpy.typing import NDArray
 
-from jaxminimax.games.algebra import dot
+from jaxminimax.forecast.clock import Clock, Rule
+from jaxminimax.forecast.ragged import Ragged
+from jaxminimax.times import calendars
+from jaxminimax.times.stamps import Times
+from jaxminimax.times.steps import BLOCK, DAY, HOUR, MINUTE, MONTH, WEEK
 
+MAX_SHORTEST, MAX_SEASON, MAX_SEASONS = 2_048, 20_000, 4
+SETTLED_ROWS = BLOCK + 1  # Later rows change no series' seasons.
+YEAR = 365.25
 
-class Profile(NamedTuple):
-    """A way to average a phase's departures.
-
-    Attributes:
-        name: For reports.
-        memory: What is left of a departure's weight after one season.
-        doubt: How many departures of zero are averaged in.
-        blur: How far neighbouring phases are pooled, as a share of the season.
-    """
-
-    name: str
-    memory: float
-    doubt: float
-    blur: float
+Seasons = tuple[float, ...]  # In rising order. No season is (1.0,).
 
 
-PROFILES = (
-    Profile("steady season", 0.95, 2.0, 0.025),
-    Profile("drifting season", 0.85, 0.3, 0.008),
-    Profile("recent season", 0.5, 0.0, 0.0),
-)
-
-
-PROFILE_NAMES = ("no season", *(profile.name for profile in PROFILES))
-_MEMORY, _DOUBT, _BLUR = np.array([profile[1:] for profile in PROFILES]).T[:, :, None]
-
-
-def room_for(length: int) -> int:
-    """The columns kept for a season. All the usual short ones share one compiled program."""
-    return 1 << (length - 1).bit_length() if length > 24 else 24
-
-
-class Seasons(NamedTuple):
-    """The profiles of one series. Column 0 is the next round's phase, and spare columns are zero.
-
-    Attributes:
-        recent: Each phase's latest value.
-        seen: 1 where that was observed, and 0 where it was predicted.
-        sums: Each profile's weighted sums of departures.
-        weights: The sums of those weights.
-    """
-
-    recent: Float[Array, " room"]
-    seen: Float[Array, " room"]
-    sums: Float[Array, "profiles room"]
-    weights: Float[Array, "profiles room"]
-
-    @classmethod
-    def blank(cls, room: int) -> Self:
-        row, table = jnp.zeros(room), jnp.zeros((len(PROFILES), room))
-        return cls(row, row, table, table)
-
-    def offsets(self, length: Int[Array, ""], steps: int) -> Float[Array, "profiles+1 steps"]:
-        """What each profile adds to the next rounds, after a row of zeros for no season."""
-        phase = jnp.arange(len(self.recent))
-        apart = jnp.abs(phase[:steps, None] - phase[None, :])
-        apart = jnp.abs(jnp.minimum(apart, length - apart)).astype(float) / length.astype(float)
-        nearness = jnp.exp(-apart[None] / np.maximum(_BLUR, 1e-9)[:, :, None])
-        sums, weights = (jax.vmap(dot)(nearness, table) for table in (self.sums, self.weights))
-        profiles = jnp.pad(sums / jnp.maximum(weights + _DOUBT, 1e-9), ((1, 0), (0, 0)))
-        return profiles[:, jnp.arange(steps) % length] if steps > 1 else profiles
-
-    def update(
-        self,
-        length: Int[Array, ""],
-        value: Float[Array, ""],
-        seen: Bool[Array, ""],
-        t: Int[Array, ""],
-    ) -> "Seasons":
-        """After round `t`, counted from 0. Where it is not `seen`, `value` is its prediction."""
-        phase = jnp.arange(len(self.recent))
-
-        def turn(row: Array, newest: Array) -> Array:
-            return jnp.where(phase == length - 1, newest, jnp.pad(row[1:], (0, 1)))
-
-        recent, weight = turn(self.recent, value), turn(self.seen, seen.astype(float))
-        # The mean over an even season takes half of each end, so that a round is at its centre.
-        centre, first = length - 1 - length // 2, t == length - 1
-        ends = jnp.where(first | (length % 2 == 1), 0, (self.recent[0] - value) / 2)
-        mean = (jnp.sum(recent) + ends) / length.astype(float)
-        # The first season's own mean serves for its first half, on which no season is centred.
-        due = jnp.where(first, phase <= centre, (phase == centre) & (t >= length))
-        new = jnp.where(due, weight, 0)[None, :]
-        kept = 1 - new * (1 - _MEMORY)
-        sums, weights = (jax.vmap(turn)(table, table[:, 0]) for table in (self.sums, self.weights))
-        return Seasons(
-            recent, weight, kept * sums + new * (recent - mean)[None, :], kept * weights + new
+def checked(season_length: Any) -> Seasons:
+    """The user's seasons, or none to take them from the times."""
+    if season_length is None:
+        return ()
+    several = isinstance(season_length, list | tuple | np.ndarray) and np.ndim(season_length) == 1
+    given: list[Any] = list(season_length) if several else [season_length]
+    numbers = all(isinstance(s, Real) and not isinstance(s, bool) for s in given)
+    if not (given and numbers and all(s == 1 or 2 <= s <= MAX_SEASON for s in given)):
+        raise ValueError(
+            f"season_length must be 1, a number from 2 to {MAX_SEASON:,}, or a list of those; "
+            f"got {season_length!r}"
         )
+    seasons = tuple(sorted({float(s) for s in given} - {1.0})) or (1.0,)
+    if len(seasons) > MAX_SEASONS or seasons[0] > MAX_SHORTEST:
+        raise ValueError(
+            f"season_length takes at most {MAX_SEASONS} seasons, and the shortest may have at most "
+            f"{MAX_SHORTEST:,} steps; got {season_length!r}"
+        )
+    return seasons
+
+
+def for_clock(seasons: Seasons) -> int:
+    """The one season by which rounds are counted: see `Rule`."""
+    if not seasons:
+        return 0
+    return round(next((season for season in seasons if season % 7 == 0), seasons[0]))
+
+
+def label(seasons: Seasons) -> str:
+    return " ".join(f"{season:.6g}" for season in seasons)
+
+
+def groups(table: NDArray) -> dict[Seasons, NDArray[np.int64]]:
+    """The rows of a table of seasons, by their seasons. Spare columns are zero."""
+    kinds, codes = np.unique(table, axis=0, return_inverse=True)
+    found = {
+        tuple(kind[kind > 0].tolist()): np.flatnonzero(codes == i) for i, kind in enumerate(kinds)
+    }
+    return {seasons: rows for seasons, rows in found.items() if seasons}
+
+
+def from_times(times: Times, lengths: NDArray, before: Clock, after: Clock, rule: Rule) -> Ragged:
+    """Each series' seasons as of each new row among its first, in a table with two columns."""
+    rows = Ragged.of(times.values, lengths)
+    count = rows.places() + rows.spread(before.rows) + 1
+    early = count <= SETTLED_ROWS
+    series, count, times = (
+        rows.spread(np.arange(len(lengths)))[early],
+        count[early],
+        times.take(early),
+    )
+    rows = Ragged.of(times.values, np.bincount(series, minlength=len(lengths)))
+    step = np.nan_to_num(after.first_steps(rule)[series, count - 1], nan=np.inf)
+    if not after.dated:  # Only decimal years, such as 1958.21, have one.
+        years = (times.values >= 1800) & (times.values <= 2200)
+        near = [years & (np.abs(step * n - 1) < 0.05) for n in (4, 12, 52)]
+        table = np.c_[np.select(near, [4, 12, YEAR / 7], 1), np.zeros(len(step))]
+        return rows._replace(values=table)
+    step = step.clip(None, 1e6 * DAY)
+    weekend = rows.running_sum(calendars.slots_of(times.local)[1] >= 5 * 24) > 0
+    weekdays = rule.skips_weekends(step, weekend | before.weekend[series] | (count <= 5))
+    # A few equal spacings may be months as well.
+    months = np.rint(step / MONTH) * MONTH
+    few = (count <= 4) & rule.infers & (np.abs(step - months) < 3 * DAY) & (step > WEEK)
+    return rows._replace(values=_of_steps(np.where(few, months, step), weekdays, rule))
+
+
+def _of_steps(step: NDArray, weekdays: NDArray, rule: Rule) -> NDArray[np.float64]:
+    day, days = (8 * HOUR, 5) if rule.given.in_office_hours else (DAY, 7)
+    cases = [
+        (step % (MONTH / 2) == 0) & (12 * MONTH % step == 0),
+        (step == WEEK) | (step == 2 * WEEK) | (step == 4 * WEEK),
+        (step == DAY) & weekdays,
+        step == DAY,
+        (day % step == 0) & (step >= MINUTE),
+    ]
+    shorter = np.select(cases, [12 * MONTH / step, YEAR * DAY / step, 5, 7, day / step], 1)
+    return np.c_[shorter, np.select(cases, [0, 0, YEAR * 5 / 7, YEAR, days * day / step], 0)]

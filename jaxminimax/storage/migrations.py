@@ -49,8 +49,8 @@ def arrays_from_format_1(strategy: Strategy, arrays: Arrays) -> Arrays:
     return jax.device_put(arrays)
 
 
-def stream_from_format_1(arrays: Arrays, factored: bool, prefix: str = "") -> Arrays:
-    """The arrays of tracking streams' states, whose names begin with `prefix`.
+def stream_from_format_1(arrays: Arrays, factored: bool) -> Arrays:
+    """The arrays of tracking streams' states.
 
     They held no correction, which was the regret less the identity, and their covariances whole,
     under another name.
@@ -59,12 +59,12 @@ def stream_from_format_1(arrays: Arrays, factored: bool, prefix: str = "") -> Ar
         name.replace("memory.knowledge.", "memory.covariances."): a for name, a in arrays.items()
     }
     loss, comparator_loss, identity = (
-        np.asarray(arrays[f"{prefix}ledger.{name}.value"])
+        np.asarray(arrays[f"ledger.{name}.value"])
         for name in ("loss", "comparator_loss", "identity")
     )
-    arrays[f"{prefix}memory.correction.value"] = np.asarray(loss - comparator_loss - identity)
-    arrays[f"{prefix}memory.correction.error"] = np.zeros_like(loss)
-    covariances = f"{prefix}memory.covariances"
+    arrays["memory.correction.value"] = np.asarray(loss - comparator_loss - identity)
+    arrays["memory.correction.error"] = np.zeros_like(loss)
+    covariances = "memory.covariances"
     for name in (f"{covariances}.covariance", f"{covariances}.anchor_covariance"):
         if factored and name in arrays:
             # The matrix's axes follow the batch's, and come before the coordinates'.

@@ -36,7 +36,7 @@ def test_a_long_file_gives_each_series_own_forecast_report_and_plot(capsys, tmp_
     assert list(ahead["when"][[0, 3]]) == ["2022-07-01", "2020-01-21"]
     assert list(report["shop"]) == ["'=SUM(A1)", "daily"]
     assert list(report["season"]) == [12, 7]
-    for i, (frame, season) in enumerate([(monthly, 12), (daily, 7)]):
+    for i, (frame, season) in enumerate([(monthly, 12), (daily, (7, 365.25))]):
         model, name = Forecaster(season), report["shop"][i]
         expected = model.fit_one_step(frame["sales"])
         np.testing.assert_allclose(past["prediction"][past["shop"] == name], expected)
@@ -65,6 +65,59 @@ def test_a_spreadsheets_wide_file_in_small_groups(monkeypatch):
         np.testing.assert_allclose(past[f"prediction_{name}"], model.one_step(y))
 
 
+def shops():
+    """Two shops whose last three rows give only a price."""
+    prices = np.random.default_rng(1).uniform(1, 2, 60).round(2)
+    frame = pd.DataFrame({"unique_id": np.repeat(["a", "b"], 30), "ds": MONTHS.append(MONTHS)})
+    frame = frame.assign(y=(Y[:2].ravel() - 9 * prices).round(2), price=prices)
+    frame.loc[frame["ds"] >= MONTHS[27], "y"] = np.nan
+    return frame
+
+
+def test_regressors_seasons_flags_and_backtests_match_the_library(capsys):
+    frame = shops()
+    frame.to_csv("data.csv", index=False)
+    options = "--regressor price --season 3 --season 12 --floor 40 --alias jm --level 90"
+    outputs = "--anomalies past.csv --backtest test.csv --scores scores.csv --windows 2 --step 4"
+    assert run(*options.split(), *outputs.split()) == 0
+    assert "backtest step" in capsys.readouterr().out
+
+    model, known = Forecaster((3, 12), regressors="price", floor=40, alias="jm"), frame.dropna()
+    for name, expected in {
+        "past": model.fit_one_step(known, 90),
+        "data-forecast": model.predict(3, 90, future=frame),
+        "test": model.backtest(known, 3, 2, 4, 90),
+        "scores": model.backtest(known, 3, 2, 4, 90, by_step=True),
+    }.items():
+        dates = [column for column in ("ds", "cutoff") if column in expected]
+        found = pd.read_csv(f"{name}.csv", parse_dates=dates)
+        found = found.loc[known.index] if name == "past" else found
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("price", "rows", "arguments", "message"),
+    [
+        ("dear", 60, [], "'dear' in column 'price', for series 'b', at 2020-02-01"),
+        (np.nan, 60, [], "nothing in column 'price', for series 'b', at 2020-02-01"),
+        (1, 60, ["--horizon", "4"], "'a' has no row at ds 2022-07-01"),
+        (1, 57, [], "'b' has no rows to come"),
+    ],
+)
+def test_a_bad_regressor_names_the_series_and_the_time(price, rows, arguments, message, capsys):
+    frame = shops().astype({"price": object})
+    frame.loc[31, "price"] = price
+    frame[:rows].to_csv("data.csv", index=False)
+    assert run("--regressor", "price", "--no-plot", *arguments) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_a_file_with_no_rows_to_come_can_be_backtested(tmp_path):
+    shops().dropna().to_csv("data.csv", index=False)
+    assert run("--regressor", "price", "--no-forecast", "--backtest", "test.csv") == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["data.csv", "test.csv"]
+
+
 def test_file_order_counts_rows():
     pd.DataFrame({"when": MONTHS[[2, 0, 0, 1]], "y": Y[0, :4]}).to_csv("data.csv", index=False)
     assert run("--no-plot", "--file-order", "--horizon", "2") == 0
@@ -82,6 +135,10 @@ def test_file_order_counts_rows():
         (["--caution", "0"], "caution must be"),
         (["--freq", "often"], "freq must be"),
         (["--freq", "s"], "'y' at when 2020-02-01 comes after too many steps"),
+        (["--floor", "low"], "floor must be"),
+        (["--season", "1.5"], "season_length must be"),
+        (["--regressor", "price"], "no column 'price' for --regressor"),
+        (["--windows", "1", "--horizon", "30"], "give a smaller --horizon"),
         (["--horizon", "999"], "past the limit"),
     ],
 )

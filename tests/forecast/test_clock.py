@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxminimax.forecast.clock import Clock, Rule, usual_seasons
+from jaxminimax.forecast import seasons
+from jaxminimax.forecast.clock import Clock, Rule
 from jaxminimax.times.stamps import Times
 from jaxminimax.times.zones import in_zone
 
@@ -34,6 +35,12 @@ def test_gaps_are_counted_and_times_continued(freq, zone):
             np.testing.assert_array_equal(
                 clock.future(40, Rule.parse(given, 1), zone)[0].values[0], times[50:]
             )
+
+
+def usual_seasons(times, lengths):
+    blank, rule = Clock.blank(len(lengths), times.values.dtype), Rule.parse(None, 0)
+    found = seasons.from_times(times, lengths, blank, blank.advance(times, lengths, rule)[0], rule)
+    return [seasons.label(row[row > 0]) for row in found.values[found.starts[1:] - 1]]
 
 
 def continued(times, count, freq=None, season=1, zone=None):
@@ -78,7 +85,7 @@ def test_uneven_calendars_have_their_season_and_count_their_gaps(freq, season):
     kept = np.delete(np.arange(70), [15, 16, *range(40, 62)])
     times = instants(pd.date_range("2001-01-01", periods=70, freq=freq))[kept]
     assert advance(times)[1][1:].tolist() == np.diff(kept).tolist()
-    assert usual_seasons(Times(times), np.array([len(kept)]), None).tolist() == [season]
+    assert usual_seasons(Times(times), np.array([len(kept)])) == [str(season)]
 
 
 @pytest.mark.parametrize("freq", ["2W", "4W", "30D"])
@@ -186,15 +193,16 @@ def test_jitter_and_a_stray_row_make_no_gaps():
 
 
 def test_the_usual_season_follows_the_step():
-    seasons = dict(zip(FREQS, [96, 24, 7, 5, 52, 1, 1, 12, 12, 4, 4, 1, 1], strict=True))
-    times = [instants(pd.date_range("2020-01-01", periods=40, freq=freq)) for freq in seasons]
-    found = usual_seasons(Times(np.concatenate(times)), np.full(len(times), 40), None)
-    assert found.tolist() == list(seasons.values())
+    short = ["96 672", "24 168", "7 365.25", "5 260.893", "52.1786", "13.0446"]
+    expected = dict(zip(FREQS, [*short, "1", "12", "12", "4", "4", "1", "1"], strict=True))
+    times = [instants(pd.date_range("2020-01-01", periods=40, freq=freq)) for freq in expected]
+    found = usual_seasons(Times(np.concatenate(times)), np.full(len(times), 40))
+    assert found == list(expected.values())
 
 
 def test_decimal_years_have_a_season_and_other_numbers_none():
     times = np.concatenate([1958.2 + np.arange(9) / 12, np.arange(9) / 12, 1958 + np.arange(9)])
-    assert usual_seasons(Times(times.round(3)), np.full(3, 9), None).tolist() == [12, 1, 1]
+    assert usual_seasons(Times(times.round(3)), np.full(3, 9)) == ["12", "1", "1"]
 
 
 def test_freq_must_suit_the_times():

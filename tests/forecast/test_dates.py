@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxminimax as jm
-from jaxminimax.forecast import Forecaster, forecaster
+from jaxminimax.forecast import Forecaster, settings
 
 MONTHS = pd.date_range("2018-01-01", periods=40, freq="MS")
 Y = 50 + np.random.default_rng(0).normal(size=40) + 20 * (MONTHS.month == 12)
@@ -111,7 +111,7 @@ def test_mondays_forecast_is_made_across_the_weekend(monkeypatch):
     assert list(found["ds"]) == list(hours[-24:])
     for name, column in plain.items():
         assert_allclose(found[name], column[48:])
-    monkeypatch.setattr(forecaster, "MAX_ROUNDS_AHEAD", 71)
+    monkeypatch.setattr(settings, "MAX_ROUNDS_AHEAD", 71)
     with pytest.raises(ValueError, match="72 steps ahead"):
         model.predict(24)
 
@@ -131,7 +131,7 @@ def test_a_forecaster_saved_by_the_first_release_goes_on():
     loaded = Forecaster.load(Path(__file__).with_name("forecaster-format-1.jmx"))
     assert list(loaded.predict(5)["ds"]) == [*days[25:], *ends[25:], *thirties[25:]]
     found, expected = (
-        m.predict(3, 80) for m in (loaded.update(frame[75:]), Forecaster().fit(frame))
+        m.predict(3, 80) for m in (loaded.update(frame[75:]), Forecaster(1).fit(frame))
     )
     pd.testing.assert_frame_equal(found, expected.astype(found.dtypes), rtol=1e-9)
 

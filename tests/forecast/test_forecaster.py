@@ -1,11 +1,10 @@
-"""Batches, causality, updates, intervals and files."""
+"""Batches, causality, updates and files."""
 
 import numpy as np
 import pytest
 
 import jaxminimax as jm
-from jaxminimax.forecast import Forecaster, batches, fitted
-from jaxminimax.forecast.intervals import half_widths
+from jaxminimax.forecast import Forecaster, fitted, loops
 
 
 def long(series):
@@ -61,16 +60,15 @@ def test_each_series_equals_its_solo_run(series):
 
 def test_compiles_do_not_grow_with_lengths_counts_or_short_seasons(series):
     Forecaster(4).fit(long(series)).fit(series[3])
-    before = batches._play_in_strides._cache_size()
-    for season, count in [(1, 2), (7, 9), (24, 33)]:
+    before = loops._play_block._cache_size()
+    for season, count in [(1, 2), (7, 9), (12, 33)]:
         Forecaster(season, caution=season).fit(long([y[:season] for y in series[:count]]))
-    assert batches._play_in_strides._cache_size() == before
+    assert loops._play_block._cache_size() == before
 
 
 def test_a_very_long_series_does_not_pad_a_whole_batch():
     lengths = np.array([10, 10**6, *[10] * 40])
-    found = [(len(which), real) for which, real in batches._batches(lengths)]
-    assert found == [(1, 1), (32, 32), (32, 9)]
+    assert [len(which) for which in loops.batches(lengths)] == [1, 32, 9]
 
 
 @pytest.mark.parametrize("later", [-5.0, 0.0, np.nan, 1e50])
@@ -94,12 +92,12 @@ def test_updates_equal_one_fit(series):
 
 
 def test_an_update_plays_only_the_new_rows_and_keeps_a_bounded_state():
-    y, played = np.random.default_rng(2).normal(size=600), []
-    model = Forecaster(4).fit(y[:300])
-    size = model._fitted.recent.values.nbytes
-    model.update(y[300:599], progress=played.append).update(y[599])
+    y, played = np.random.default_rng(2).normal(size=1400), []
+    model = Forecaster(4).fit(y[:1100])
+    size = model._fitted.recent[0].nbytes
+    model.update(y[1100:1399], progress=played.append).update(y[1399])
     assert sum(played) == 299
-    assert model._fitted.recent.values.nbytes == size
+    assert model._fitted.recent[0].nbytes == size
     np.testing.assert_array_equal(model.predict(3), Forecaster(4).fit(y).predict(3))
 
 
@@ -133,7 +131,7 @@ def test_other_files_are_refused(tmp_path):
     for contents, message in [
         ({"a": 1}, "does not hold a Forecaster"),
         ({**good, "members": "others"}, "other members"),
-        ({**good, "arrays": {**good["arrays"], ".states.errors": np.zeros(3)}}, "other members"),
+        ({**good, "arrays": {**good["arrays"], ".begun": np.zeros(3)}}, "other members"),
     ]:
         jm.save(path, contents)
         with pytest.raises(ValueError, match=message):
@@ -141,35 +139,6 @@ def test_other_files_are_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(ValueError, match="truncated"):
         Forecaster.load(path)
-
-
-@pytest.mark.parametrize("walk", [False, True])
-def test_intervals_cover_their_level(walk):
-    y = np.random.default_rng(3).standard_t(4, size=(384, 66))
-    y = y.cumsum(axis=1) if walk else y
-    found = Forecaster().fit(long(list(y[:, :-6]))).predict(6, level=[95, 80])
-    assert list(found)[2:] == ["prediction", "lo-80", "hi-80", "lo-95", "hi-95"]
-    for level, slack in [(80, 5), (95, 3)]:
-        inside = (found[f"lo-{level}"] < y[:, -6:].ravel()) & (
-            y[:, -6:].ravel() < found[f"hi-{level}"]
-        )
-        assert 100 * inside.mean() == pytest.approx(level, abs=slack)
-    widths = (found["hi-95"] - found["lo-95"]).reshape(-1, 6).mean(axis=0)
-    assert (widths[-1] > 2 * widths[0]) == walk
-
-
-def test_calibration_finds_the_quantile_of_errors_that_are_not_normal():
-    # Normal errors of the same mean size would give 0.42 and 1.03.
-    y = np.random.default_rng(4).uniform(-1, 1, (1500, 40))
-    widths = half_widths(y, np.zeros((1500, 40, 2)), [50.0, 90.0], np.ones(40))
-    np.testing.assert_allclose(widths.mean(axis=1), [[0.5, 0.5], [0.9, 0.9]], rtol=0.08)
-
-
-def test_intervals_widen_after_a_gap_at_the_end():
-    y = np.random.default_rng(5).normal(size=100).cumsum()
-    now = Forecaster().fit(y).predict(10, 80)
-    later = Forecaster().fit(np.r_[y, [np.nan] * 9]).predict(1, 80)
-    assert later["hi-80"] - later["lo-80"] == pytest.approx((now["hi-80"] - now["lo-80"])[9])
 
 
 def test_the_plot_shows_the_series_and_its_forecast(series):
@@ -186,9 +155,14 @@ def test_the_plot_shows_the_series_and_its_forecast(series):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: Forecaster(0), "season_length must be a whole number"),
-        (lambda: Forecaster(52.18), "season_length must be a whole number"),
-        (lambda: Forecaster(10**6), "from 1 to 2,048"),
+        (lambda: Forecaster(0), "season_length must be 1, a number from 2"),
+        (lambda: Forecaster((7, "year")), "season_length must be"),
+        (lambda: Forecaster(10**6), "from 2 to 20,000"),
+        (lambda: Forecaster(5000), "the shortest may have at most 2,048"),
+        (lambda: Forecaster((2, 3, 4, 5, 6)), "at most 4 seasons"),
+        (lambda: Forecaster(floor=np.nan), "floor must be"),
+        (lambda: Forecaster(alias="y"), "must differ"),
+        (lambda: Forecaster(regressors=[*"abcdefghijklmnopq"]), "at most 16 regressors"),
         (lambda: Forecaster(caution=0.5), "caution must be"),
         (lambda: Forecaster(freq="fortnight"), "freq must be"),
         (lambda: Forecaster(time_col="y"), "must differ"),

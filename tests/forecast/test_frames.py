@@ -115,7 +115,7 @@ def test_utc_offsets_keep_their_instants(form):
     fixed = [t.to_pydatetime().astimezone(timezone(t.utcoffset())) for t in times]
     given = {"zone": times, "objects": pd.Series(fixed, dtype=object), "text": map(str, fixed)}
     frame = pd.DataFrame({"ds": given[form], "y": Y[0, :6]})
-    found = Forecaster().fit(frame[::-1]).predict(1)
+    found = Forecaster(1).fit(frame[::-1]).predict(1)
     assert found["ds"][0] == times[-1] + timedelta(hours=1)
     assert found["prediction"][0] == Forecaster().fit(Y[0, :6]).predict(1)[0]
 

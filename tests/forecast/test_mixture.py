@@ -9,8 +9,8 @@ import pytest
 import jaxminimax as jm
 from jaxminimax.forecast import Forecaster
 from jaxminimax.forecast.bank import MODEL_NAMES, MODELS
-from jaxminimax.forecast.mixture import MEMBER_NAMES
-from jaxminimax.forecast.seasons import PROFILES
+from jaxminimax.forecast.profiles import PROFILES
+from jaxminimax.forecast.trends import NAMES
 
 
 def seasonal(rounds, season, seed=0, noise=0.3, level=20.0):
@@ -55,41 +55,110 @@ def offset(z, seen, season, profile):
     return total / (weight + profile.doubt) if weight else 0.0
 
 
+class Blend:
+    """Weights from fading absolute errors."""
+
+    def __init__(self, count):
+        self.errors, self.count = np.zeros(count), 0.0
+
+    def weights(self):
+        errors = self.errors + 1e-14
+        weights = (errors / errors.min()) ** (-0.7 * self.count)
+        return weights / weights.sum()
+
+    def observe(self, errors):
+        self.errors, self.count = 0.98 * self.errors + np.abs(errors), 0.98 * self.count + 1
+
+
+class AdaHedge:
+    """Experts that are absent are charged our own loss."""
+
+    def __init__(self, prior):
+        self.prior, self.losses, self.gaps, self.loss = prior, np.zeros(len(prior)), 0.0, 0.0
+
+    def shares(self, losses):
+        behind, h = losses - losses.min(), self.gaps / np.log(len(self.prior))
+        return np.exp(-behind / h) if h > 1e-20 else 1.0 * (behind < 1e-20), h
+
+    def soft(self):
+        shares, h = self.shares(self.losses)
+        return self.losses.min() - h * np.log(self.prior @ shares)
+
+    def weights(self, present):
+        weights = self.prior[present] * self.shares(self.losses[present])[0]
+        return weights / weights.sum()
+
+    def observe(self, loss, losses):
+        before = self.soft()
+        self.losses, self.loss = self.losses + losses, self.loss + loss
+        self.gaps += max(loss - (self.soft() - before), 0)
+
+
 def reference(y, season):
-    """One-step predictions of a positive series at caution 1, and the last weights."""
+    """At caution 1, of a positive series: one-step predictions, the last weights and the regret."""
     views = list(itertools.product((0, 1), [None, *PROFILES] if season > 1 else [None]))
     filters = [[Kalman(*model) for model in MODELS] for _ in views]
-    z, seen, predictions = ([0.0], [0.0]), [True], [np.nan]
-    errors, count = np.zeros((len(views), len(MODELS))), 0.0
-    for value in [*y[1:], np.nan]:
-        offsets = [offset(z[logged], seen, season, profile) for logged, profile in views]
+    z, smooth, seen, predictions = [np.zeros(2)], np.zeros(2), [True], [np.nan]
+    count = len(views) * len(MODELS)
+    inner, outer, hedge = Blend(count), Blend(2), AdaHedge(np.r_[0.999, [0.001 / 129] * 129])
+    present = np.r_[np.arange(129) <= count, True]
+    for t, value in enumerate([*y[1:], np.nan], 1):
+        offsets = [
+            offset(np.array(z)[:, logged], seen, season, profile) for logged, profile in views
+        ]
         own = np.array([[f.predict() + o for f in row] for row, o in zip(filters, offsets)])  # noqa: B905
-        logs = np.minimum(own[len(views) // 2 :], max(np.array(z[1])[seen]) + 1)
-        members = np.vstack([y[0] + own[: len(views) // 2], y[0] * np.exp(logs)])
-        weights = (errors / errors.min()) ** (-0.7 * count) if count else np.ones_like(errors)
-        weights /= weights.sum()
-        predictions.append(np.sum(weights * members))
+        logs = np.minimum(own[len(views) // 2 :], max(np.array(z)[seen, 1]) + 1)
+        members = np.vstack([y[0] + own[: len(views) // 2], y[0] * np.exp(logs)]).ravel()
+        parts = np.array([inner.weights() @ members, np.nanmean(y[:t])])
+        experts, weights = np.r_[outer.weights() @ parts, members, parts[1]], hedge.weights(present)
+        predictions.append(weights @ experts)
+        trend, mean = outer.weights()
+        weights = weights[1:] + weights[0] * np.r_[trend * inner.weights(), mean]
+        usual = np.array(offsets[2::4] if season > 1 else [0, 0])
         seen.append(not np.isnan(value))
-        value = value if seen[-1] else predictions[-1]
-        z[0].append(value - y[0])
-        z[1].append(np.log(value / y[0]))
-        if seen[-1]:
-            errors, count = 0.98 * errors + np.abs(members - value), 0.98 * count + 1
-            for (logged, _), row, o in zip(views, filters, offsets, strict=True):
-                for f in row:
-                    f.observe(z[logged][-1] - o)
-    return np.array(predictions), weights.ravel()
+        if not seen[-1]:
+            z.append(smooth + usual)
+            continue
+        z.append(np.array([value - y[0], np.log(value / y[0])]))
+        smooth = (smooth + z[t] - usual) / 2
+        inner.observe(members - value)
+        outer.observe(parts - value)
+        losses = np.full(130, loss := (predictions[-1] - value) ** 2)
+        losses[present] = (experts - value) ** 2
+        hedge.observe(loss, losses)
+        for (logged, _), row, o in zip(views, filters, offsets, strict=True):
+            for f in row:
+                f.observe(z[-1][logged] - o)
+    return np.array(predictions), weights, hedge.loss - hedge.losses.min()
 
 
 @pytest.mark.parametrize("season", [1, 2, 7, 12])
-def test_predictions_and_weights_match_a_plain_loop(season):
+def test_predictions_weights_and_regret_match_a_plain_loop(season):
     y = seasonal(45, max(season, 3), seed=season)
     y[[3, 17, 18, 30]] = np.nan
-    expected, weights = reference(y, season)
+    expected, weights, regret = reference(y, season)
     model = Forecaster(season, caution=1)
     np.testing.assert_allclose(model.fit_one_step(y), expected[:-1], rtol=1e-9)
     np.testing.assert_allclose(model.predict(1), expected[-1:], rtol=1e-9)
     np.testing.assert_allclose(model.weights(3)["weight"], np.sort(weights)[:-4:-1], rtol=1e-6)
+    np.testing.assert_allclose(model.report()["regret"], regret, rtol=1e-6)
+
+
+def test_the_guarantee_holds_on_hostile_series():
+    rng = np.random.default_rng(4)
+    kinds = [
+        lambda: rng.standard_cauchy(200),
+        lambda: rng.standard_cauchy(200).cumsum(),
+        lambda: rng.choice([-1.0, 1.0], 200) * 1.1 ** np.arange(200),
+        lambda: np.repeat(rng.lognormal(0, 3, 20), 10),
+        lambda: np.where(rng.random(200) < 0.5, np.nan, rng.poisson(0.3, 200)),
+    ]
+    y = np.concatenate([kind() for kind in kinds for _ in range(6)])
+    data = {"unique_id": np.arange(len(y)) // 200, "ds": np.arange(len(y)) % 200, "y": y}
+    for season in (4, (24, 168)):
+        report = Forecaster(season).fit(data).report()
+        assert np.all(np.isfinite(report["guarantee"]) & (report["regret"] <= report["guarantee"]))
+        assert np.all(report["leader_regret"] <= report["leader_guarantee"])
 
 
 def test_the_first_step_of_a_forecast_is_the_one_step_prediction():
@@ -133,7 +202,7 @@ def test_weights_name_the_members_that_suit_the_series():
     t = np.arange(96)
     y = np.exp(0.03 * t + 0.3 * np.sin(np.pi * t / 6) + 0.01 * seasonal(96, 1, level=0))
     weights = Forecaster(12).fit(y).weights(top=1000)
-    assert sorted(weights["member"]) == sorted(MEMBER_NAMES)
+    assert sorted(weights["member"]) == sorted([*NAMES, "the mean so far"])
     assert weights["weight"].sum() == pytest.approx(1)
     assert weights["member"][0].endswith("season, logged")
     assert "no season" not in weights["member"][0]

@@ -6,6 +6,7 @@ Each holds a game after six of twelve rounds, the other six, and what that relea
 from pathlib import Path
 
 import equinox as eqx
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -34,8 +35,35 @@ def test_a_game_goes_on(name):
 
 def test_a_forecaster_goes_on():
     model = Forecaster.load(FOLDER / "forecaster.jmx")
-    model.update([20.41222005, 22.01293782, 21.06949358, 19.87953536, 20.7662663, 21.43892247])
-    assert_allclose(model.predict(h=3), [20.64487841, 19.56384681, 20.59947666], atol=1e-7)
+    saved = jm.load(FOLDER / "forecaster.jmx")
+    arrays, report = saved["arrays"], model.report()
+    assert report["observations"] == arrays[".states.observations"]
+    assert_allclose(
+        report["rmse"] ** 2 * (report["observations"] - 1), arrays[".states.scores"][:, 0]
+    )
+    # Today's members warm up on the stored values, which here are all that there were.
+    later = [20.41222005, 22.01293782, 21.06949358, 19.87953536, 20.7662663, 21.43892247]
+    fresh = Forecaster(saved["forecaster"]["season_length"]).fit(
+        [*arrays[".recent.values"][:, 0], *later]
+    )
+    assert_allclose(model.update(later).predict(h=3), fresh.predict(h=3), rtol=1e-9)
+
+
+def test_a_forecaster_whose_stored_rounds_are_gone_keeps_its_clock_and_scores(tmp_path):
+    saved = jm.load(FOLDER / "forecaster.jmx")
+    arrays = {name: np.array(array) for name, array in saved["arrays"].items()}
+    # As after 100 rows with no value, of which the last three were stored.
+    arrays[".clock.spacings"][:] = 1
+    for name in (".clock.rows", ".clock.last", ".waiting"):
+        arrays[name] += 100
+    arrays[".recent.values"] = np.full((3, 3), np.nan)
+    arrays[".recent.starts"][1] = 3
+    jm.save(tmp_path / "model", saved | {"arrays": arrays})
+    model = Forecaster.load(tmp_path / "model")
+    assert_allclose(model.predict(2), arrays[".states.last"].repeat(2))
+    report = model.update(np.full(40, 20.0)).report()
+    assert report["observations"] == arrays[".states.observations"] + 40
+    assert_allclose(model.predict(2), 20, atol=0.1)
 
 
 def test_a_heads_weights_need_its_budget():

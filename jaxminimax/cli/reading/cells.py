@@ -17,6 +17,12 @@ from jaxminimax.cli.reading.sheet import HEAD_ROWS, SPACES, missing_spellings
 MAX_NAMES = 1_000_000
 
 
+class BadCell(ValueError):
+    """A cell that cannot be read, in the `row` counted from 0."""
+
+    row: int
+
+
 @dataclass(frozen=True)
 class Column:
     """One column of `cells`, with the name that messages call it by."""
@@ -31,12 +37,14 @@ class Column:
         [(text,)] = self.db.execute(f"SELECT {self.sql} FROM cells WHERE rowid = {row}").fetchall()
         return f"row {row + 1} has {repr(text[:40]) if text else 'nothing'} in column {self.name!r}"
 
-    def unfit(self, row: int, complaint: str) -> ValueError:
+    def unfit(self, row: int, complaint: str) -> BadCell:
         """The error for a cell that cannot be read."""
         hint = " (or --header-row, if the data starts lower down)" * (
             row < 2 and " not a" in complaint
         )
-        return ValueError(f"{self.cell(int(row))}, {complaint}{hint}")
+        error = BadCell(f"{self.cell(int(row))}, {complaint}{hint}")
+        error.row = int(row)
+        return error
 
     def all_match(self, pattern: str, rows: int | None = None) -> bool:
         """Whether every cell is of a pattern, or each of the first `rows`."""

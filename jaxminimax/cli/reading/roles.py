@@ -93,8 +93,11 @@ def part_of_time(name: str) -> str | None:
     return next((part for part, names in PARTS.items() if re.fullmatch(names, key)), None)
 
 
-def assign_roles(sheet: Sheet, options: FileOptions, features: Sequence[str] = ()) -> Roles:
-    """Takes the roles that the options give, and guesses the others from the first rows."""
+def assign_roles(sheet: Sheet, options: FileOptions, features: Sequence[str], flag: str) -> Roles:
+    """Takes the roles that the options give, and guesses the others from the first rows.
+
+    `flag` is the option that named the features.
+    """
     names = distinct([name or f"column{i + 1}" for i, name in enumerate(sheet.names)])
     keys = [fold(name) for name in sheet.names]
     folded = [fold(name) for name in names]
@@ -109,13 +112,13 @@ def assign_roles(sheet: Sheet, options: FileOptions, features: Sequence[str] = (
     values = list(dict.fromkeys(find(name, "--column") for name in options.column or ()))
     time = [find(name, "--time") for name in options.time or () if fold(name) != "none"]
     ids = [find(name, "--id") for name in options.id or ()]
-    inputs = list(dict.fromkeys(find(name, "--feature") for name in features))
+    inputs = list(dict.fromkeys(find(name, flag) for name in features))
     given = [*values, *time, *ids, *inputs]
     if len(set(given)) < len(given):
-        also = "--feature, " * bool(inputs)
+        also = f"{flag}, " * bool(inputs)
         raise ValueError(f"--column, {also}--time and --id must name different columns")
     if options.across and inputs:
-        raise ValueError("--across takes each column as a step, so it takes no --feature")
+        raise ValueError(f"--across takes each column as a step, so it takes no {flag}")
     if options.across and options.time:
         raise ValueError("--across takes the times from the header, so it takes no --time")
 

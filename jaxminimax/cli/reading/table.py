@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from jaxminimax.cli.database import Connection, database
 from jaxminimax.cli.options import FileOptions
 from jaxminimax.cli.reading.across import LETTERED, YEAR, period_columns
-from jaxminimax.cli.reading.cells import Column
+from jaxminimax.cli.reading.cells import BadCell, Column
 from jaxminimax.cli.reading.dates import joined, read_times
 from jaxminimax.cli.reading.ids import Labels, fewest_labels, guess_id, name_series
 from jaxminimax.cli.reading.roles import Roles, assign_roles
@@ -96,8 +96,12 @@ class Table:
         return ", ".join(parts) + f"; not used: {unused}" * bool(unused)
 
 
-def read_table(path: Path, options: FileOptions, features: Sequence[str] = ()) -> Table:
+def read_table(
+    path: Path, options: FileOptions, features: Sequence[str] = (), flag: str = "--feature"
+) -> Table:
     """Reads a CSV, TSV or Parquet file or a workbook: wide, long or one series a row.
+
+    `flag` is the option that named the `features`.
 
     Raises:
         ValueError: With the cause, the first row that shows it, and the option that settles it.
@@ -109,7 +113,7 @@ def read_table(path: Path, options: FileOptions, features: Sequence[str] = ()) -
         raise ValueError(f"--encoding {options.encoding} is not known; {ENCODINGS}") from error
     try:
         with database("cannot be read") as db, open_sheet(db, path, options) as sheet:
-            roles = assign_roles(sheet, options, features)
+            roles = assign_roles(sheet, options, features, flag)
             check_size(sheet.lines * (len(roles.values) + len(roles.features)))
             return (_read_across if roles.across else _read)(db, sheet, roles, options)
     except ValueError as error:
@@ -122,7 +126,6 @@ def read_table(path: Path, options: FileOptions, features: Sequence[str] = ()) -
 def _read(db: Connection, sheet: Sheet, roles: Roles, options: FileOptions) -> Table:
     keys = [*roles.time, *roles.ids]
     count, columns = _load(db, sheet, roles, [*keys, *roles.values, *roles.features])
-    features = {roles.names[i]: _feature(columns[i], options) for i in roles.features}
     values = {roles.names[i]: columns[i].numbers(options) for i in roles.values}
     empty = [name for name, column in values.items() if np.isnan(column).all()]
     if empty and (options.column or len(empty) == len(values)):
@@ -132,6 +135,11 @@ def _read(db: Connection, sheet: Sheet, roles: Roles, options: FileOptions) -> T
     time = joined(parts) if parts else None
     stamps = read_times(parts, options, codes) if time else Times(np.arange(count) + 1)
 
+    def place(row: int) -> str:
+        series = " ".join(names[int(own[codes[row]])] for names, own in id_columns.values())
+        return f", for series {series!r}" * bool(series) + f", at {stamps.show(row)}" * bool(time)
+
+    features = {roles.names[i]: _feature(columns[i], options, place) for i in roles.features}
     order = np.lexsort((codes,) if options.file_order else (stamps.values, codes))
     stamps, codes = stamps.take(order), codes[order]
     times = stamps.values
@@ -156,11 +164,15 @@ def _read(db: Connection, sheet: Sheet, roles: Roles, options: FileOptions) -> T
     return Table(values, time_name, stamps, id_columns, codes, unused, sheet.note, features)
 
 
-def _feature(column: Column, options: FileOptions) -> NDArray[np.float64]:
-    numbers = column.numbers(options)
-    if len(missing := np.flatnonzero(np.isnan(numbers))):
-        raise ValueError(f"{column.cell(int(missing[0]))}; a --feature needs a number in every row")
-    return numbers
+def _feature(column: Column, options: FileOptions, place: Callable[[int], str]) -> NDArray:
+    try:
+        numbers = column.numbers(options)
+        if not len(missing := np.flatnonzero(np.isnan(numbers))):
+            return numbers
+        row = int(missing[0])
+    except BadCell as error:
+        row = error.row
+    raise ValueError(f"{column.cell(row)}{place(row)}; that column needs a number in every row")
 
 
 def _read_across(db: Connection, sheet: Sheet, roles: Roles, options: FileOptions) -> Table:
