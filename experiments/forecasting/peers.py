@@ -4,19 +4,17 @@
 
 Parameters are fitted on the training part. Each one-step prediction is then made from the rows
 before it alone: AutoTheta's fitted values would see the test part, through its decomposition.
-Only the fit and the multi-step forecast are timed. A run that is stopped goes on where it was.
+A run that is stopped goes on where it was.
 """
 
 import argparse
 import json
-import time
 import warnings
 from pathlib import Path
 from typing import Any
 
-from competitions import NAMES, Series, load
+from competitions import LEVELS, NAMES, Series, load
 
-LEVELS = (80, 95)
 PEERS = ("AutoETS", "AutoTheta")
 
 
@@ -24,14 +22,10 @@ def run(peer: str, series: Series) -> dict[str, Any]:
     from statsforecast import models
 
     model = getattr(models, peer)(season_length=series.season)
-    start = time.process_time()
-    model.fit(series.train).predict(len(series.test))
-    seconds = time.process_time() - start
-    forecast = model.predict(len(series.test), level=list(LEVELS))
+    forecast = model.fit(series.train).predict(len(series.test), level=list(LEVELS))
     origins = range(len(series.train), len(series.whole))
     return {
         "name": series.name,
-        "seconds": seconds,
         "one_step": [float(model.forward(series.whole[:t], 1)["mean"][0]) for t in origins],
         **{key: list(map(float, values)) for key, values in forecast.items()},
     }
