@@ -4,7 +4,9 @@ No peer plays the minimax strategy. The nearest thing that they do, at about the
 Kalman filter of the same model, or its limit, the exponentially weighted mean.
 """
 
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -20,6 +22,8 @@ from statsforecast.models import SimpleExponentialSmoothingOptimized
 from statsmodels.regression.recursive_ls import RecursiveLS
 
 from experiments.benchmarks.measure import Call
+
+_CORES = os.cpu_count() or 1
 
 
 def settled_gain(lam: float) -> float:
@@ -45,15 +49,19 @@ def dynamax(y: np.ndarray, lam: float, order: int, axis: int) -> Call:
 def coreforecast(y: np.ndarray, lam: float) -> Call:
     """Each row's predictions, on every core."""
     ends = np.arange(0, y.size + 1, y.shape[1], dtype=np.int32)
-    rows = GroupedArray(y.ravel(), ends, num_threads=os.cpu_count() or 1)
+    rows = GroupedArray(y.ravel(), ends, num_threads=_CORES)
     mean = ExponentiallyWeightedMean(lag=1, alpha=settled_gain(lam))
     return lambda: mean.transform(rows).reshape(y.shape)
 
 
 def scipy_filter(y: np.ndarray, lam: float) -> Call:
+    """One series' predictions, or a batch's in a part for each core."""
     gain = settled_gain(lam)
     b, a = np.array([[0, gain], [1, gain - 1]], y.dtype)
-    return lambda: lfilter(b, a, y)
+    if y.ndim == 1:
+        return lambda: lfilter(b, a, y)
+    pool, parts = ThreadPoolExecutor(_CORES), np.array_split(y, _CORES)
+    return lambda: list(pool.map(lambda rows: lfilter(b, a, rows), parts))
 
 
 def scipy_smoother(y: np.ndarray, lam: float) -> Call:
@@ -66,8 +74,13 @@ def scipy_smoother(y: np.ndarray, lam: float) -> Call:
 
 
 def statsforecast(y: np.ndarray) -> Call:
-    """Each row's best weight on its newest outcome."""
-    return lambda: [SimpleExponentialSmoothingOptimized().fit(row).model_["alpha"] for row in y]
+    """Each row's best weight on its newest outcome, by a process for each core."""
+    pool = ProcessPoolExecutor(_CORES, multiprocessing.get_context("spawn"))
+    return lambda: np.concatenate(list(pool.map(_best_weights, np.array_split(y, _CORES))))
+
+
+def _best_weights(y: np.ndarray) -> list[float]:
+    return [SimpleExponentialSmoothingOptimized().fit(row).model_["alpha"] for row in y]
 
 
 def statsmodels(design: np.ndarray, y: np.ndarray) -> Call:

@@ -61,7 +61,8 @@ def batch(scale: float, order: int, axis: int) -> Job:
     def check() -> None:
         ours = np.moveaxis(solve_and_play(kalman, data, "predictions", axis), axis, 0)
         for name, call in list(rivals.items())[1 : None if (order, axis) == (1, 0) else 2]:
-            theirs = np.roll(np.moveaxis(call(), axis, 0), int(name == "dynamax"), 1)
+            theirs = np.vstack(call()) if name == "lfilter" else call()
+            theirs = np.roll(np.moveaxis(theirs, axis, 0), int(name == "dynamax"), 1)
             agree(name, ours[:, _BURN_IN:], theirs[:, _BURN_IN:])
 
     name = f"solve and play, {len(rows):,} x 10,000, order {order}, {_LAYOUTS[axis]}"
