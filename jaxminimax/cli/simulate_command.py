@@ -9,6 +9,7 @@ import numpy as np
 from typer import Argument, Option
 
 import jaxminimax as jm
+from jaxminimax.arena.padding import refereed
 from jaxminimax.cli import simulate_job, simulate_report
 from jaxminimax.cli.console import say
 from jaxminimax.cli.simulate_job import ADVERSARIES, RIVALS, SEARCH, STRATEGY, Contest
@@ -113,12 +114,13 @@ def simulate(
         names = simulate_job.listed(learner or [STRATEGY, *USUAL_RIVALS[game]])
         samples = max(2, simulate_job.batch_size(BRACKET_GAMES, numbers))
         longest, contests = _game(game, horizons[-1], settings, seed), []
+        sweeps = len(horizons) > 1
         for n in horizons:
-            of = f" {n} rounds" * (len(horizons) > 1)
+            of = f" {n} rounds" * sweeps
             with progress(f"Solving{of}"):
                 learners = {name: simulate_job.learner_named(name, longest, n) for name in names}
-                solved = jm.padded(longest, n) if of else jm.solve(longest)
-                exact = jm.is_exact(solved.strategy if isinstance(solved, jm.Padded) else solved)
+                solved = jm.padded(longest, n) if sweeps else jm.solve(longest)
+                exact = jm.is_exact(refereed(solved)[0])
                 bracket = None if exact else jm.bracket(solved, key, samples)
             with progress(f"Playing{of}", len(adversaries) * len(learners) * games) as advance:
                 scores = {

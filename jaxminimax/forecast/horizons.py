@@ -3,6 +3,8 @@
 Forecasts are `(members, series, origins, steps)`, with NaN where a member has none.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -73,11 +75,13 @@ def mean(forecasts: NDArray, weights: NDArray) -> NDArray:
 def guarded_mean(forecasts: NDArray, weights: NDArray) -> NDArray:
     """`mean` for one origin, `(series, steps)`, that no few members can carry away."""
     weights = np.where(np.isnan(forecasts), 0, weights)
-    order = np.argsort(forecasts, axis=0)
-    ranked, below = (
-        np.take_along_axis(forecasts, order, 0),
-        np.take_along_axis(weights, order, 0).cumsum(axis=0),
-    )
-    ends = ((below >= share * below[-1:]).argmax(axis=0)[None] for share in (TAIL, 1 - TAIL))
-    low, high = (np.take_along_axis(ranked, end, 0) for end in ends)
+    low, high = quantiles(forecasts, weights, (TAIL, 1 - TAIL))[:, None]
     return mean(forecasts.clip(low, high)[:, :, None], weights)[:, 0]
+
+
+def quantiles(values: NDArray, weights: NDArray, shares: Iterable[float]) -> NDArray:
+    """Weighted quantiles along the first axis, with a row for each share."""
+    order = np.argsort(values, axis=0)
+    below = np.take_along_axis(weights, order, 0).cumsum(axis=0)
+    places = np.stack([(below >= share * below[-1:]).argmax(axis=0) for share in shares])
+    return np.take_along_axis(values, np.take_along_axis(order, places, 0), 0)

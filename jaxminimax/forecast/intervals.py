@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxminimax.forecast.horizons import quantiles
 from jaxminimax.forecast.spread import few_errors, normal_limits
 
 # Each law's a, b and p. The first two are white noise and a random walk.
@@ -90,7 +91,8 @@ def limits(
     says = (growth.evidence / cells.clip(1))[:, None, bands] * ~np.isnan(errors)
     shapes = errors / growth.at(np.broadcast_to(scored, (series, len(scored))))[:, None]
     tails, normal = (1 - np.array(levels) / 100) / 2, normal_limits(levels)[None, None]
-    seen = _quantiles(shapes.reshape(series, -1), says.reshape(series, -1), np.r_[tails, 1 - tails])
+    shapes, says = shapes.reshape(series, -1).T, says.reshape(series, -1).T
+    seen = np.nan_to_num(quantiles(shapes, says, np.r_[tails, 1 - tails]).T)  # 0 with no errors.
     seen = (seen.reshape(series, 2, -1) * np.array([-1, 1])[None, :, None]).clip(0)
     trust = growth.evidence.max(axis=1)[:, None, None] * np.sqrt(10 * tails)[None, None] * unusual
     imagined = normal * (1 + TAILS * (normal - SHOULDER) * unusual)
@@ -136,14 +138,3 @@ def _laws(steps: NDArray) -> NDArray:
     a, b, plateau = LAWS.T[:, :, None, None]
     later = steps[None] - 1
     return b * np.log1p(a * later / (1 + later / plateau))
-
-
-def _quantiles(values: NDArray, weights: NDArray, shares: NDArray) -> NDArray:
-    """Each row's weighted quantiles; zero for a row with no weight."""
-    order = np.argsort(values, axis=1)
-    ranked, below = (
-        np.take_along_axis(values, order, 1),
-        np.take_along_axis(weights, order, 1).cumsum(axis=1),
-    )
-    places = [(below >= share * below[:, -1:]).argmax(axis=1) for share in shares]
-    return np.nan_to_num(np.take_along_axis(ranked, np.stack(places, axis=1), 1))

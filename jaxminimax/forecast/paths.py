@@ -41,8 +41,7 @@ def replay(settings: Settings, windows: Windows) -> Replay:
 
 def count(settings: Settings) -> int:
     """How many members there are at most."""
-    lagged = len(settings.design.names) if settings.design else 0
-    return len(trends.GROUPS) + len(PLAIN_PRIORS) + lagged + direct.COUNT
+    return len(trends.GROUPS) + len(PLAIN_PRIORS) + len(settings.lag_names) + direct.COUNT
 
 
 def forecasts(
@@ -82,10 +81,11 @@ def favour(windows: Windows) -> NDArray:
 
 def priors(settings: Settings, windows: Windows, favoured: NDArray) -> NDArray:
     """`(members, series)`."""
-    kind, lagged = windows.sparse.astype(int), np.array(LAG_PRIORS)[windows.sparse.astype(int)]
+    kind = windows.sparse.astype(int)
+    lagged = np.array(LAG_PRIORS)[kind]
     found = [*np.array([group.priors for group in trends.GROUPS])[:, kind]]
     found += [*np.array(PLAIN_PRIORS)[:, kind] * np.exp(favoured)]
-    found += [lagged] * (len(settings.design.names) if settings.design else 0)
+    found += [lagged] * len(settings.lag_names)
     if _long(settings, windows).any():
         trust = (windows.earlier + windows.lengths) / ROUNDS_PER_DIRECT_PRIOR
         trust = np.minimum(trust, MOST_DIRECT_PRIOR)

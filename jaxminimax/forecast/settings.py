@@ -41,6 +41,11 @@ class Settings(NamedTuple):
         return lags.design(self.seasons, self.regressors)
 
     @property
+    def lag_names(self) -> tuple[str, ...]:
+        """The lag members', if there are any."""
+        return self.design.names if self.design else ()
+
+    @property
     def reach(self) -> int:
         """How many earlier rounds it takes to play one."""
         return max(self.design.reach if self.design else 0, round(self.seasons[-1]), 64)

@@ -33,7 +33,7 @@ class Stream(NamedTuple):
 
 
 def member_names(settings: Settings) -> tuple[str, ...]:
-    return (*trends.NAMES, *(settings.design.names if settings.design else ()), mixture.MEAN)
+    return (*trends.NAMES, *settings.lag_names, mixture.MEAN)
 
 
 @functools.lru_cache(maxsize=16)
@@ -131,7 +131,7 @@ def certificates(settings: Settings, states: Stream, members: NDArray) -> NDArra
 
 
 def _solved(settings: Settings) -> tuple[Mixer, Mixture]:
-    strategy, state = mixture.solved(len(settings.design.names) if settings.design else 0)
+    strategy, state = mixture.solved(len(settings.lag_names))
     return Mixer(strategy, np.float64(np.nan if settings.floor is None else settings.floor)), state  # pyright: ignore
 
 
